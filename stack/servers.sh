@@ -1,0 +1,85 @@
+# shellcheck shell=bash
+# How each server runs. run_NAME DIR PORT becomes the server; ready_NAME PORT says whether it answers.
+
+SERVERS=(postgres redis kafka connect prometheus)
+
+java_main() {
+  local heap=$1
+  shift
+  exec java "-Xmx$heap" -XX:+UseParallelGC -Dorg.slf4j.simpleLogger.showDateTime=true \
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=${JAVA_LOG_LEVEL:-warn}" -cp "$JARS/kafka/*" "$@"
+}
+
+postgres_folder() {
+  mkdir -p "$1"
+  chmod 700 "$1"
+  [ "$(id -u)" != 0 ] || chown nobody "$1"
+}
+
+run_postgres() {
+  postgres_folder "$1"
+  cd "$1" || exit
+  if [ ! -f PG_VERSION ]; then
+    "${AS_POSTGRES[@]}" initdb --pgdata . --username "$PGUSER" --auth trust --encoding UTF8 --locale C --no-sync
+    cat "$ROOT/deploy/postgresql.conf" >>postgresql.conf
+  fi
+  exec "${AS_POSTGRES[@]}" postgres -D . -p "$2" -c listen_addresses=127.0.0.1 -c unix_socket_directories=
+}
+ready_postgres() { pg_isready --quiet --port "$1"; }
+
+run_redis() {
+  mkdir -p "$1"
+  exec redis-server "$ROOT/deploy/redis.conf" --bind 127.0.0.1 --port "$2" --dir "$1"
+}
+ready_redis() { [ "$(redis-cli -p "$1" ping)" = PONG ]; }
+
+run_kafka() {
+  local settings=$ROOT/deploy/kafka/broker.properties
+  [ -f "$1/meta.properties" ] ||
+    (java_main 256m kafka.tools.StorageTool format --cluster-id bGFzdHJvb20tZGV2LWthZg --config "$settings")
+  java_main 1g kafka.Kafka "$settings"
+}
+# The broker opens its port only once it can serve.
+ready_kafka() { port_is_open "$1"; }
+
+run_connect() {
+  java_main 1g org.apache.kafka.connect.cli.ConnectDistributed "$ROOT/deploy/kafka/connect.properties"
+}
+ready_connect() { curl --silent --fail --max-time 5 "http://127.0.0.1:$1/health"; }
+
+run_prometheus() {
+  mkdir -p "$1"
+  cp "$ROOT"/deploy/prometheus/*.yml "$1"
+  printf '[{"targets": ["127.0.0.1:%s"]}]\n' "$LASTROOM_PORT" >"$1/targets.json"
+  exec prometheus --config.file "$1/prometheus.yml" --storage.tsdb.path "$1/data" --web.listen-address "127.0.0.1:$2"
+}
+ready_prometheus() { curl --silent --fail --max-time 5 "http://127.0.0.1:$1/-/ready"; }
+
+kafka_tool() {
+  local tool=${1:-} class
+  case $tool in
+    topics) class=org.apache.kafka.tools.TopicCommand ;;
+    delete-records) class=org.apache.kafka.tools.DeleteRecordsCommand ;;
+    get-offsets) class=org.apache.kafka.tools.GetOffsetShell ;;
+    configs) class=org.apache.kafka.tools.ConfigCommand ;;
+    consumer-groups) class=org.apache.kafka.tools.consumer.group.ConsumerGroupCommand ;;
+    console-consumer) class=org.apache.kafka.tools.consumer.ConsoleConsumer ;;
+    console-producer) class=org.apache.kafka.tools.ConsoleProducer ;;
+    *) die "no Kafka tool '$tool'. There are: topics delete-records get-offsets configs consumer-groups console-consumer console-producer" ;;
+  esac
+  shift
+  [[ " $* " == *" --bootstrap-server"* ]] || set -- --bootstrap-server "$KAFKA_BROKERS" "$@"
+  java_main 256m -XX:TieredStopAtLevel=1 "$class" "$@"
+}
+
+# For trials: becomes one more server, which its caller stops. A standby copies the Postgres at PRIMARY_PORT.
+scratch_server() {
+  local kind=$1 folder=$DATA/scratch/$2 port=$3 primary_port=${4:-}
+  if [ "$kind" = standby ]; then
+    postgres_folder "$folder"
+    cd "$folder" || exit
+    "${AS_POSTGRES[@]}" pg_basebackup --port "$primary_port" --pgdata . --write-recovery-conf --checkpoint fast --no-sync
+    kind=postgres
+  fi
+  "run_$kind" "$folder" "$port"
+}

@@ -1,0 +1,94 @@
+# shellcheck shell=bash
+# The commands that bring a stack up, use it and take it down.
+
+DEMO_PIDS=()
+
+run_up() {
+  build_release lastroom
+  stack_up
+  prepare_pipeline
+  say "Ready. Next: eval \"\$(./dev env)\" && target/release/lastroom run"
+}
+
+stop_demo() {
+  trap '' INT TERM
+  say "Stopping"
+  if [ ${#DEMO_PIDS[@]} -gt 0 ]; then
+    kill "${DEMO_PIDS[@]}" 2>/dev/null || true
+    wait "${DEMO_PIDS[@]}" 2>/dev/null || true
+  fi
+  stack_down
+}
+
+await_lastroom() {
+  local deadline=$((SECONDS + START_SECONDS_MAX))
+  until curl --silent --fail "$1" | grep --quiet '"fresh":true'; do
+    kill -0 "${DEMO_PIDS[0]}" 2>/dev/null || start_failed lastroom "stopped while starting"
+    [ $SECONDS -lt $deadline ] || start_failed lastroom "did not become fresh"
+    sleep 0.5
+  done
+}
+
+run_demo() {
+  local stay
+  stay="check_in=$(date -u -d '+1 day' +%F)&check_out=$(date -u -d '+3 days' +%F)"
+  ! running_pid postgres >/dev/null || die "a stack is up already, and the demo would discard it: run ./dev down first"
+  build_release lastroom
+  trap stop_demo EXIT
+  trap 'exit 0' INT TERM
+  stack_up
+  prepare_pipeline
+  eval "$(print_env)"
+  "$BIN/lastroom" simulate --hotels 60 --nights 60 --rate 0 >&2
+  "$BIN/lastroom" run >"$DATA/lastroom.log" 2>&1 &
+  DEMO_PIDS+=($!)
+  await_lastroom "$LASTROOM_URL/v1/hotels/1/availability?$stay"
+  "$BIN/lastroom" simulate --rate 20 >"$DATA/simulator.log" 2>&1 &
+  DEMO_PIDS+=($!)
+  cat <<TEXT
+
+lastroom is running, with 20 bookings and cancellations a second.
+
+  Open        $LASTROOM_URL/
+  Ask         curl '$LASTROOM_URL/v1/hotels/1/availability?$stay'
+  Prometheus  $PROMETHEUS_URL
+  Logs        $DATA
+
+Ctrl-C stops everything.
+TEXT
+  wait -n "${DEMO_PIDS[@]}" || true
+  start_failed lastroom "or the simulator stopped"
+}
+
+trial_stack_up() {
+  trap stack_down EXIT
+  stack_down
+  stack_up
+  eval "$(print_env)"
+  unset LASTROOM_CONFIG
+}
+
+run_linters() {
+  install_all
+  shellcheck --external-sources --check-sourced dev .ci/run
+  promtool check config --syntax-only deploy/prometheus/prometheus.yml
+  cargo fmt --all --check
+  cargo clippy --workspace --all-targets --locked -- -D warnings
+}
+
+run_tests() {
+  install_all
+  [ $# -gt 0 ] || run_linters
+  cargo test --workspace --locked --no-run
+  trial_stack_up
+  # The tests mostly wait for servers, so more of them than cores can run at once.
+  RUST_TEST_THREADS=${RUST_TEST_THREADS:-3} cargo test --workspace --locked --no-fail-fast -- "$@"
+}
+
+run_trial() {
+  local program=$1
+  shift
+  build_release lastroom "$program"
+  [[ " $* " == *" --list "* || " $* " == *" --help "* ]] || trial_stack_up
+  "$BIN/$program" "$@"
+}
