@@ -1,0 +1,113 @@
+//! The one path by which streamed changes and corrections reach Redis.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use model::{Change, Discard, Id, Instruction, Key, Origin, Row};
+
+use crate::{Action, Cell, Entry, Store, Write, entry};
+
+const MEMBER: &str = "member";
+
+/// What became of one row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Applied {
+    pub key: Key,
+    /// What the cell holds now, which is the older entry if the change was refused.
+    pub stored: Option<Entry>,
+    /// False only for a correction that confirmed the value. Any other outcome may be a
+    /// redelivery after a crash, whose first publication never happened.
+    pub is_news: bool,
+}
+
+/// Joins the new keyset, writes the row, then leaves the old keyset. Readers check a row's parent,
+/// so a move that stops half-way never shows.
+pub async fn apply(store: &impl Store, instructions: Vec<Instruction>) -> Result<Vec<Applied>> {
+    let (changes, discards) = collapse(instructions);
+    store.write(&discards).await?;
+    store.write(&sorted(changes.iter().filter_map(|(change, _)| join(change)).collect())).await?;
+
+    let writes: Vec<_> = changes.iter().map(|(change, _)| put(change)).collect();
+    let before = store.write(&writes).await?;
+
+    let (mut applied, mut leaves) = (Vec::with_capacity(changes.len()), Vec::new());
+    for (((change, streamed), write), before) in changes.into_iter().zip(writes).zip(before) {
+        let admitted = write.action.admits(before.as_deref());
+        let before = before.and_then(|bytes| Entry::decode(change.key.table(), &bytes));
+        let offered = Entry { version: change.version, row: change.row };
+        let confirms = |held: &Entry| held.row == offered.row && held.version < offered.version;
+        let is_news = streamed || !before.as_ref().is_some_and(confirms);
+        let (stored, lost) =
+            if admitted { (Some(offered), before) } else { (before, Some(offered)) };
+        leaves.extend(leave(&change.key, stored.as_ref(), lost.as_ref()));
+        applied.push(Applied { key: change.key, stored, is_news });
+    }
+    store.write(&sorted(leaves)).await?;
+    Ok(applied)
+}
+
+/// Keeps the highest version of each row, in key order, and notes whether any change of it was streamed.
+fn collapse(instructions: Vec<Instruction>) -> (Vec<(Change, bool)>, Vec<Write>) {
+    let (mut changes, mut discards) = (Vec::with_capacity(instructions.len()), BTreeMap::new());
+    for instruction in instructions {
+        match instruction {
+            Instruction::Change(change) => {
+                let streamed = change.origin == Origin::Stream;
+                changes.push((change, streamed));
+            }
+            Instruction::Discard(Discard { hash, field, seen }) => {
+                discards.extend(
+                    hash.parse().ok().map(|hash| (Cell { hash, field: field.into() }, seen)),
+                );
+            }
+        }
+    }
+    // The sort is stable, so the later of two equal versions wins, as it would one by one.
+    changes.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key).then(a.version.cmp(&b.version)));
+    changes.dedup_by(|later, kept| {
+        let same_row = later.0.key == kept.0.key;
+        if same_row {
+            std::mem::swap(later, kept);
+            kept.1 |= later.1;
+            if later.0.origin.replaces().is_some() && kept.0.origin.replaces().is_none() {
+                kept.0.origin = later.0.origin.clone();
+            }
+        }
+        same_row
+    });
+    let discards =
+        discards.into_iter().map(|(cell, seen)| Write { cell, action: Action::Discard(seen) });
+    (changes, discards.collect())
+}
+
+fn put(change: &Change) -> Write {
+    let action = Action::Put {
+        version: change.version,
+        text: entry::encode(change.row.as_ref()),
+        replaces: change.origin.replaces().cloned(),
+    };
+    Write { cell: Cell::of(&change.key), action }
+}
+
+fn join(change: &Change) -> Option<Write> {
+    let cell = Cell::member(&change.key, change.row.as_ref()?.parent()?);
+    Some(Write {
+        cell,
+        action: Action::Put { version: change.version, text: MEMBER.into(), replaces: None },
+    })
+}
+
+/// Of the two entries that met in the cell, the one that lost gives up its keyset.
+fn leave(key: &Key, stored: Option<&Entry>, lost: Option<&Entry>) -> Option<Write> {
+    fn parent(entry: &Entry) -> Option<&Id> {
+        entry.row.as_ref().and_then(Row::parent)
+    }
+    let (stored, left) = (stored?, parent(lost?)?);
+    (parent(stored) != Some(left))
+        .then(|| Write { cell: Cell::member(key, left), action: Action::Remove(stored.version) })
+}
+
+fn sorted(mut writes: Vec<Write>) -> Vec<Write> {
+    writes.sort_by(|a, b| a.cell.cmp(&b.cell));
+    writes
+}

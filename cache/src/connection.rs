@@ -1,0 +1,131 @@
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use redis::{
+    AsyncConnectionConfig, FromRedisValue, Pipeline, RedisError, RedisResult, ScriptInvocation,
+    aio::MultiplexedConnection,
+};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use tokio::sync::Mutex;
+
+use crate::keys::Namespace;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub url: SecretString,
+    pub prefix: String,
+    /// How long a deleted hotel or room is remembered. It must outlast the topics' retention.
+    #[serde(with = "humantime_serde")]
+    pub tombstone_lifetime: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            url: "".into(),
+            prefix: "lastroom".into(),
+            tombstone_lifetime: Duration::from_secs(30 * 86_400),
+        }
+    }
+}
+
+/// Hands out a connection, and a new one once that has failed.
+#[derive(Clone)]
+pub struct Redis {
+    client: redis::Client,
+    settings: Arc<Settings>,
+    current: Arc<Mutex<Option<Cache>>>,
+}
+
+/// One connection, which never reconnects. Whoever holds it knows that all its acknowledged writes
+/// went to one running server, so a restart or failover cannot drop some of them unnoticed.
+#[derive(Clone)]
+pub struct Cache {
+    connection: MultiplexedConnection,
+    failed: Arc<AtomicBool>,
+    pub(crate) names: Arc<Namespace>,
+    pub(crate) tombstone_seconds: u64,
+}
+
+impl Redis {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_.:".contains(c);
+        ensure!(!settings.url.expose_secret().is_empty(), "redis.url is not set");
+        ensure!(
+            !settings.prefix.is_empty() && settings.prefix.chars().all(plain),
+            "redis.prefix may hold only letters, digits and - _ . :"
+        );
+        ensure!(
+            settings.tombstone_lifetime.as_secs() > 0,
+            "redis.tombstone_lifetime must be at least 1s"
+        );
+        let client = redis::Client::open(settings.url.expose_secret())
+            .context("redis.url is not a URL such as redis://host:6379")?;
+        Ok(Self { client, settings: Arc::new(settings.clone()), current: Arc::default() })
+    }
+
+    /// A handle with a connection of its own, so that its work does not queue behind others'.
+    pub fn separate(&self) -> Self {
+        Self { current: Arc::default(), ..self.clone() }
+    }
+
+    pub async fn connect(&self) -> Result<Cache> {
+        let mut current = self.current.lock().await;
+        if let Some(cache) = current.as_ref().filter(|cache| !cache.failed.load(Ordering::Relaxed))
+        {
+            return Ok(cache.clone());
+        }
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(CONNECT_TIMEOUT))
+            .set_response_timeout(Some(REPLY_TIMEOUT));
+        let connection = (self.client.get_multiplexed_async_connection_with_config(&config).await)
+            .map_err(flatten)
+            .with_context(|| {
+                format!("cannot reach Redis at {}", self.client.get_connection_info().addr())
+            })?;
+        let cache = Cache {
+            connection,
+            failed: Arc::default(),
+            names: Arc::new(Namespace::new(&self.settings.prefix)),
+            tombstone_seconds: self.settings.tombstone_lifetime.as_secs(),
+        };
+        Ok(current.insert(cache).clone())
+    }
+}
+
+impl Cache {
+    pub(crate) async fn query<T: FromRedisValue>(&self, pipeline: &Pipeline) -> Result<T> {
+        self.checked(pipeline.query_async(&mut self.connection.clone()).await)
+    }
+
+    pub(crate) async fn invoke<T: FromRedisValue>(
+        &self,
+        script: &ScriptInvocation<'_>,
+    ) -> Result<T> {
+        self.checked(script.invoke_async(&mut self.connection.clone()).await)
+    }
+
+    /// Any failure retires the connection: after a failover the old node still answers, read-only.
+    pub(crate) fn checked<T>(&self, result: RedisResult<T>) -> Result<T> {
+        result
+            .inspect_err(|_| self.failed.store(true, Ordering::Relaxed))
+            .map_err(flatten)
+            .context("Redis")
+    }
+}
+
+/// The client's errors already print their cause.
+fn flatten(error: RedisError) -> anyhow::Error {
+    anyhow::anyhow!("{error}")
+}

@@ -1,0 +1,24 @@
+//! The Redis layout, which `docs/formats.md` describes.
+//!
+//! [`apply`] and [`read`] are written against [`Store`], so that the simulation can drive them.
+//! Internal to lastroom: this API may change in any release.
+
+mod answers;
+mod apply;
+mod connection;
+mod entry;
+mod keys;
+pub mod read;
+mod redis_store;
+pub mod republish;
+mod state;
+mod store;
+mod survey;
+
+pub use answers::{Freshness, Served};
+pub use apply::{Applied, apply};
+pub use connection::{Cache, Redis, Settings};
+pub use entry::Entry;
+pub use keys::{Cell, Field, Hash};
+pub use state::{Checkpointed, Held, Server};
+pub use store::{Action, Bytes, Store, Write};

@@ -1,0 +1,109 @@
+//! Redis holds the three tables. These reads join them.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use model::{Dates, HotelStock, Id, Key, Month, RoomStock, Row, Stay, Table};
+
+use crate::{Bytes, Cell, Entry, Hash, Store};
+
+/// An entry that is missing or unreadable is None.
+pub async fn entries(store: &impl Store, keys: &[Key]) -> Result<Vec<Option<Entry>>> {
+    let cells: Vec<_> = keys.iter().map(Cell::of).collect();
+    let values = store.read_cells(&cells).await?;
+    Ok(keys.iter().zip(values).map(|(key, bytes)| Entry::decode(key.table(), &bytes?)).collect())
+}
+
+async fn rows(store: &impl Store, keys: &[Key]) -> Result<std::vec::IntoIter<Option<Row>>> {
+    Ok(entries(store, keys)
+        .await?
+        .into_iter()
+        .map(|entry| entry?.row)
+        .collect::<Vec<_>>()
+        .into_iter())
+}
+
+/// For each parent, the ids of `table` that its keyset lists. Some may have moved away.
+pub async fn members(store: &impl Store, table: Table, parents: &[Id]) -> Result<Vec<Vec<Id>>> {
+    let keysets: Vec<_> = parents.iter().map(|parent| Hash::keyset(table, parent)).collect();
+    let ids =
+        |fields: Vec<_>| fields.into_iter().filter_map(|(id, _)| Id::try_from(id).ok()).collect();
+    Ok(store.read_hashes(&keysets).await?.into_iter().map(ids).collect())
+}
+
+/// The hashes of nights that these rooms' indexes list within `dates`.
+pub async fn months(store: &impl Store, rooms: &[Id], dates: Dates) -> Result<BTreeSet<Hash>> {
+    let indexes: Vec<_> = rooms.iter().cloned().map(Hash::Months).collect();
+    let listed = rooms.iter().zip(store.read_hashes(&indexes).await?).flat_map(|(room, fields)| {
+        let months = fields.into_iter().filter_map(|(month, _)| month.parse::<Month>().ok());
+        months.filter(|month| dates.touches(*month)).map(|month| Hash::Nights(room.clone(), month))
+    });
+    Ok(listed.collect())
+}
+
+/// Every field of these hashes.
+pub async fn cells(store: &impl Store, hashes: &[Hash]) -> Result<Vec<(Cell, Bytes)>> {
+    let cells = hashes.iter().zip(store.read_hashes(hashes).await?).flat_map(|(hash, fields)| {
+        fields.into_iter().map(|(field, bytes)| (Cell { hash: hash.clone(), field }, bytes))
+    });
+    Ok(cells.collect())
+}
+
+/// Every readable night of these rooms, tombstones included.
+pub async fn nights(store: &impl Store, rooms: &[Id], dates: Dates) -> Result<Vec<(Key, Entry)>> {
+    let hashes = Vec::from_iter(months(store, rooms, dates).await?);
+    let decoded = cells(store, &hashes).await?.into_iter();
+    Ok(decoded
+        .filter_map(|(cell, bytes)| Some((cell.night()?, Entry::decode(Table::Inventory, &bytes)?)))
+        .collect())
+}
+
+/// Those of the hotels that exist, each with its rooms and their nights for `stay`.
+pub async fn stock(store: &impl Store, hotels: &[Id], stay: Stay) -> Result<Vec<HotelStock>> {
+    let hotel_keys: Vec<_> = hotels.iter().cloned().map(Key::Hotel).collect();
+    let (hotel_rows, listed) =
+        tokio::try_join!(rows(store, &hotel_keys), members(store, Table::Rooms, hotels))?;
+
+    let dates: Vec<_> = stay.nights().collect();
+    let mut keys = Vec::new();
+    for room in listed.iter().flatten() {
+        keys.push(Key::Room(room.clone()));
+        keys.extend(dates.iter().map(|date| Key::Night(room.clone(), *date)));
+    }
+    let mut read = rows(store, &keys).await?;
+
+    let mut stock = Vec::with_capacity(hotels.len());
+    for ((id, row), listed) in hotels.iter().zip(hotel_rows).zip(listed) {
+        let mut rooms = Vec::with_capacity(listed.len());
+        for room_id in listed {
+            let room = read.next().flatten();
+            let nights = read.by_ref().take(dates.len()).map(|row| row?.night().cloned()).collect();
+            match room {
+                Some(Row::Room(room)) if room.hotel_id == *id => {
+                    rooms.push(RoomStock { id: room_id, room, nights })
+                }
+                _ => {}
+            }
+        }
+        if let Some(Row::Hotel(hotel)) = row {
+            stock.push(HotelStock { id: id.clone(), hotel, rooms });
+        }
+    }
+    Ok(stock)
+}
+
+pub async fn city_stock(store: &impl Store, city: &Id, stay: Stay) -> Result<Vec<HotelStock>> {
+    /// Bounds the size of one round of reads, whatever the size of the city.
+    const HOTELS_PER_READ_MAX: usize = 200;
+    let listed = members(store, Table::Hotels, std::slice::from_ref(city)).await?.concat();
+    let mut found = Vec::with_capacity(listed.len());
+    for hotels in listed.chunks(HOTELS_PER_READ_MAX) {
+        found.extend(
+            stock(store, hotels, stay)
+                .await?
+                .into_iter()
+                .filter(|stock| stock.hotel.city_id == *city),
+        );
+    }
+    Ok(found)
+}

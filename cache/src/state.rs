@@ -1,0 +1,190 @@
+//! What Redis keeps beside the inventory: trust, checkpoints and the list of speed instances. It is
+//! saved, lost and rolled back together with the data that it describes.
+
+use std::{sync::LazyLock, time::Duration};
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+use model::{Id, Offsets, Partition, Position, Trust};
+use redis::{InfoDict, Script};
+
+use crate::{Bytes, Cache, Hash};
+
+const POLL_PERIOD: Duration = Duration::from_millis(50);
+/// Outlasts any repair, should the set not be removed when its loss closes.
+const CLEARED_LIFETIME_SECONDS: i64 = 86_400;
+
+static CHECKPOINT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("checkpoint.lua")));
+static SWAP_TRUST: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        "if (redis.call('HGET', KEYS[1], 'json') or '') ~= ARGV[1] then return 0 end
+         redis.call('HSET', KEYS[1], 'json', ARGV[2], 'epoch', ARGV[3])
+         return 1",
+    )
+});
+
+/// The trust record as it stood at `now`, on Redis's clock. Every age is measured on that one clock.
+#[derive(Clone, Debug)]
+pub struct Held {
+    /// None in an empty Redis.
+    pub trust: Option<Trust>,
+    pub now: Timestamp,
+    bytes: Bytes,
+}
+
+impl Held {
+    pub fn is_current(&self, age_max: Duration) -> bool {
+        self.trust.as_ref().is_some_and(|trust| trust.is_current(self.now, age_max))
+    }
+
+    pub fn is_filled(&self) -> bool {
+        self.trust.as_ref().is_some_and(|trust| !trust.filling)
+    }
+
+    pub fn mark(&self) -> Option<Timestamp> {
+        self.trust.as_ref()?.mark
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checkpointed {
+    Moved,
+    /// The epoch is not the one that the changes were applied in, or Redis is empty.
+    EpochChanged,
+    RolledBack,
+}
+
+#[derive(Clone, Debug)]
+pub struct Server {
+    /// Changes when Redis restarts.
+    pub run_id: String,
+    pub eviction_policy: String,
+    pub evicted_keys: u64,
+}
+
+impl Cache {
+    pub async fn trust(&self) -> Result<Held> {
+        let (bytes, (seconds, micros)): (Option<Bytes>, (i64, i64)) =
+            self.query(redis::pipe().hget(self.names.state("trust"), "json").cmd("TIME")).await?;
+        let bytes = bytes.unwrap_or_default();
+        let now = Timestamp::from_microsecond(seconds * 1_000_000 + micros)?;
+        Ok(Held { trust: serde_json::from_slice(&bytes).ok(), now, bytes })
+    }
+
+    /// False if the record is no longer `held`: Redis was emptied, or another instance wrote it.
+    pub async fn swap_trust(&self, held: &Held, trust: &Trust) -> Result<bool> {
+        let epoch = trust.epoch().map(|epoch| epoch.to_string()).unwrap_or_default();
+        let mut call = SWAP_TRUST.key(self.names.state("trust"));
+        self.invoke(call.arg((held.bytes.as_slice(), serde_json::to_string(trust)?, epoch))).await
+    }
+
+    /// Waits until the stream has been applied up to the present moment. False if it stalls first.
+    pub async fn await_mark(&self, age_max: Duration) -> Result<bool> {
+        let mut held = self.trust().await?;
+        let moment = held.now;
+        while held.is_current(age_max) {
+            if held.mark() >= Some(moment) {
+                return Ok(true);
+            }
+            tokio::time::sleep(POLL_PERIOD).await;
+            held = self.trust().await?;
+        }
+        Ok(false)
+    }
+
+    pub async fn checkpoints(&self) -> Result<Offsets> {
+        let (fields,): (Vec<(String, String)>,) =
+            self.query(redis::pipe().hgetall(self.names.state("checkpoints"))).await?;
+        let parse = |(partition, position): (String, String)| {
+            let (topic_id, offset) = position.split_once(' ')?;
+            Some((
+                partition.parse().ok()?,
+                Position { topic_id: topic_id.into(), offset: offset.parse().ok()? },
+            ))
+        };
+        Ok(fields.into_iter().filter_map(parse).collect())
+    }
+
+    /// Starts partitions afresh, and forgets those that no longer exist.
+    pub async fn reset_checkpoints(&self, starts: &Offsets, gone: &[Partition]) -> Result<()> {
+        let (key, mut pipeline) = (self.names.state("checkpoints"), redis::pipe());
+        for (partition, Position { topic_id, offset }) in starts {
+            pipeline.hset(&key, partition.to_string(), format!("{topic_id} {offset}"));
+        }
+        for partition in gone {
+            pipeline.hdel(&key, partition.to_string());
+        }
+        if pipeline.is_empty() { Ok(()) } else { self.query(&pipeline).await }
+    }
+
+    pub async fn move_checkpoints(
+        &self,
+        epoch: u32,
+        from: &Offsets,
+        to: &Offsets,
+    ) -> Result<Checkpointed> {
+        let mut call = CHECKPOINT.key(self.names.state("trust"));
+        call.key(self.names.state("checkpoints")).arg(epoch);
+        for (partition, Position { topic_id, offset }) in from {
+            let reached = to.get(partition).map_or(*offset, |position| position.offset);
+            call.arg((partition.to_string(), topic_id, offset, reached));
+        }
+        Ok(match self.invoke::<String>(&call).await?.as_str() {
+            "moved" => Checkpointed::Moved,
+            "epoch" => Checkpointed::EpochChanged,
+            _ => Checkpointed::RolledBack,
+        })
+    }
+
+    /// The speed instances heard from within `timeout`, in order, after adding `present` to them.
+    pub async fn instances(&self, present: Option<&str>, timeout: Duration) -> Result<Vec<String>> {
+        let (key, now) = (self.names.state("instances"), self.trust().await?.now.as_millisecond());
+        let (oldest, mut pipeline) = (now - timeout.as_millis() as i64, redis::pipe());
+        if let Some(instance) = present {
+            pipeline.zadd(&key, instance, now).ignore().zrembyscore(&key, "-inf", oldest).ignore();
+        }
+        let (mut instances,): (Vec<String>,) =
+            self.query(pipeline.zrangebyscore(&key, oldest, "+inf")).await?;
+        instances.sort();
+        Ok(instances)
+    }
+
+    pub async fn retire_instance(&self, instance: &str) -> Result<()> {
+        self.query(redis::pipe().zrem(self.names.state("instances"), instance)).await
+    }
+
+    /// Records that these rooms, and all hotels and keysets, have been repaired since `loss`.
+    pub async fn clear_rooms(&self, loss: i64, rooms: &[Id]) -> Result<()> {
+        if rooms.is_empty() {
+            return Ok(());
+        }
+        let (key, rooms) =
+            (self.cleared_key(loss), rooms.iter().map(Id::as_str).collect::<Vec<_>>());
+        self.query(redis::pipe().sadd(&key, rooms).expire(&key, CLEARED_LIFETIME_SECONDS)).await
+    }
+
+    pub async fn forget_cleared(&self, loss: i64) -> Result<()> {
+        self.query(redis::pipe().unlink(self.cleared_key(loss))).await
+    }
+
+    pub(crate) fn cleared_key(&self, loss: i64) -> String {
+        self.names.state(format_args!("cleared:{loss}"))
+    }
+
+    pub async fn rooms_to_republish(&self) -> Result<u64> {
+        let (count,) = self.query(redis::pipe().hlen(self.names.key(&Hash::Republish))).await?;
+        Ok(count)
+    }
+
+    pub async fn server(&self) -> Result<Server> {
+        let (info,): (InfoDict,) =
+            self.query(redis::pipe().cmd("INFO").arg(&["server", "memory", "stats"])).await?;
+        Ok(Server {
+            run_id: info.get("run_id").context("Redis's INFO has no run_id")?,
+            eviction_policy: info
+                .get("maxmemory_policy")
+                .context("Redis's INFO has no maxmemory_policy")?,
+            evicted_keys: info.get("evicted_keys").context("Redis's INFO has no evicted_keys")?,
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! Finding entries without knowing their keys: by scan for audits, at random for samples.
+
+use anyhow::Result;
+use model::{Dates, Key, Table};
+use rand::RngExt;
+
+use crate::{Bytes, Cache, Entry, Hash, read};
+
+const SCAN_KEYS_PER_CALL: usize = 1000;
+/// Other programs' keys, and empty days, waste draws.
+const DRAWS_PER_KEY_MAX: usize = 20;
+
+impl Cache {
+    /// One step of a scan, which begins and ends with cursor 0.
+    pub async fn scan(&self, cursor: u64) -> Result<(u64, Vec<Hash>)> {
+        let mut pipeline = redis::pipe();
+        pipeline.cmd("SCAN").arg((
+            cursor,
+            "MATCH",
+            self.names.pattern(),
+            "COUNT",
+            SCAN_KEYS_PER_CALL,
+        ));
+        let ((cursor, keys),): ((u64, Vec<Bytes>),) = self.query(&pipeline).await?;
+        Ok((cursor, keys.iter().filter_map(|key| self.names.parse(key)).collect()))
+    }
+
+    /// Counts live rows, and stops once it has found `enough`.
+    pub async fn count_rows(&self, enough: u64) -> Result<u64> {
+        let (mut cursor, mut count) = (0, 0);
+        loop {
+            let (next, mut hashes) = self.scan(cursor).await?;
+            hashes.retain(|hash| table_of(hash).is_some());
+            let live = |(cell, bytes): &(crate::Cell, Bytes)| {
+                table_of(&cell.hash).and_then(|table| Entry::decode(table, bytes)?.row).is_some()
+            };
+            count +=
+                read::cells(self, &hashes).await?.iter().filter(|cell| live(cell)).count() as u64;
+            if next == 0 || count >= enough {
+                return Ok(count);
+            }
+            cursor = next;
+        }
+    }
+
+    /// Up to `count` cached nights. A random day of a random month, kept only if it is there, makes
+    /// each night equally likely however full its month is.
+    pub async fn random_nights(&self, count: usize, dates: Dates) -> Result<Vec<(Key, Entry)>> {
+        let mut found = Vec::new();
+        for _ in 0..DRAWS_PER_KEY_MAX {
+            let keys: Vec<Option<Bytes>> = (self.read_each(&vec![(); count], |pipeline, ()| {
+                pipeline.cmd("RANDOMKEY");
+            }))
+            .await?;
+            let night = |key: Bytes| match self.names.parse(&key)? {
+                Hash::Nights(room, month) => {
+                    let date = month.day(rand::rng().random_range(1..=31))?;
+                    dates.contains(date).then_some(Key::Night(room, date))
+                }
+                _ => None,
+            };
+            let keys: Vec<_> = keys.into_iter().flatten().filter_map(night).collect();
+            let entries = read::entries(self, &keys).await?;
+            let live = |(key, entry): (Key, Option<Entry>)| {
+                Some((key, entry.filter(|entry| entry.row.is_some())?))
+            };
+            found.extend(keys.into_iter().zip(entries).filter_map(live));
+            if found.len() >= count {
+                break;
+            }
+        }
+        found.truncate(count);
+        Ok(found)
+    }
+}
+
+fn table_of(hash: &Hash) -> Option<Table> {
+    match hash {
+        Hash::Hotel(_) => Some(Table::Hotels),
+        Hash::Room(_) => Some(Table::Rooms),
+        Hash::Nights(..) => Some(Table::Inventory),
+        _ => None,
+    }
+}

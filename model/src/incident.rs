@@ -1,0 +1,66 @@
+use serde::{Deserialize, Serialize};
+
+/// Evidence that the cache is, or may be, wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::IntoStaticStr, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Sign {
+    EmptyCache,
+    LostBeat,
+    OffsetOutOfRange,
+    TopicRecreated,
+    NewEpoch,
+    Truncate,
+    Eviction,
+    /// The connector restarted while no beats were sent, so nothing shows what it skipped.
+    UnwatchedRestart,
+    /// The reconciler confirmed a difference.
+    Mismatch,
+    /// An audit confirmed a difference.
+    Drift,
+    DeadLetter,
+    ConnectorRestart,
+    Snapshot,
+    Downtime,
+    /// A table's file changed: a TRUNCATE that the connector skips, or only a VACUUM FULL.
+    TableRewritten,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::IntoStaticStr, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Class {
+    /// Changes were missed. Nothing is fresh until it is repaired.
+    Loss,
+    /// Some rows are known to be wrong. Their scope is not fresh until it is repaired.
+    BadRows,
+    /// Nothing is known to be wrong, but an audit is due now.
+    Suspicion,
+}
+
+impl Sign {
+    pub fn class(self) -> Class {
+        match self {
+            Self::EmptyCache
+            | Self::LostBeat
+            | Self::OffsetOutOfRange
+            | Self::TopicRecreated
+            | Self::NewEpoch
+            | Self::Truncate
+            | Self::Eviction
+            | Self::UnwatchedRestart => Class::Loss,
+            Self::Mismatch | Self::Drift | Self::DeadLetter => Class::BadRows,
+            Self::ConnectorRestart | Self::Snapshot | Self::Downtime | Self::TableRewritten => {
+                Class::Suspicion
+            }
+        }
+    }
+
+    /// Whether only a repair begun after the stream has passed the sign can close it. An empty
+    /// cache has no hole in the stream behind it, and must become ready with the connector down.
+    pub fn needs_stream(self) -> bool {
+        self != Self::EmptyCache
+    }
+}

@@ -1,0 +1,33 @@
+//! The values that every role shares, and the rules about them. No I/O.
+//!
+//! Internal to lastroom: this API may change in any release.
+
+mod availability;
+mod calendar;
+mod change;
+mod epoch;
+mod harm;
+mod id;
+mod incident;
+mod offsets;
+mod row;
+mod scope;
+mod stay;
+mod trust;
+mod version;
+
+pub use availability::{
+    HotelAnswer, HotelStock, Level, Persuasion, PersuasionRule, RoomAnswer, RoomStock, Status,
+};
+pub use calendar::{Date, Dates, Month, date_from_epoch_days, epoch_days, horizon, parse_date};
+pub use change::{Change, Digest, Discard, Instruction, Origin};
+pub use epoch::{Epoch, Epochs, Lineage, Succession, Witness, succession};
+pub use harm::Harm;
+pub use id::{ID_BYTES_MAX, Id};
+pub use incident::{Class, Sign};
+pub use offsets::{Offsets, Partition, Position};
+pub use row::{Hotel, Key, Night, Room, Row, TEXT_BYTES_MAX, Table};
+pub use scope::Scope;
+pub use stay::{STAY_NIGHTS_MAX, Stay, StayError};
+pub use trust::{DOUBTED_SCOPES_MAX, Trust};
+pub use version::Version;

@@ -1,0 +1,120 @@
+use std::{fmt, str::FromStr};
+
+/// Orders the states of one row. `docs/architecture.md` has the rule and the evidence for it.
+///
+/// As text it is `epoch.position` in hexadecimal, then `-distance` back to `lsn` unless that is 0.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde_with::SerializeDisplay,
+    serde_with::DeserializeFromStr,
+)]
+pub struct Version {
+    epoch: u32,
+    position: u64,
+    lsn: u64,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a version looks like 1.4375a28 or 1.4375a28-58")]
+pub struct BadVersion;
+
+impl Version {
+    /// A snapshot row fills a hole and overrides nothing that has a real version.
+    pub const SNAPSHOT: Self = Self { epoch: 0, position: 0, lsn: 0 };
+
+    /// A change's own LSN is not in commit order, even for one key. With the previous commit it is.
+    pub fn streamed(epoch: u32, previous_commit: u64, lsn: u64) -> Self {
+        Self { epoch, position: previous_commit.max(lsn), lsn }
+    }
+
+    /// Above every change written before the fence, and below every change written at or after it.
+    pub fn fenced(epoch: u32, fence: u64) -> Self {
+        Self { epoch, position: fence, lsn: 0 }
+    }
+
+    pub fn epoch(self) -> u32 {
+        self.epoch
+    }
+
+    pub fn writer(self) -> &'static str {
+        match (self.position, self.lsn) {
+            (0, _) => "snapshot",
+            (_, 0) => "correction",
+            _ => "stream",
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}.{:x}", self.epoch, self.position)?;
+        if self.lsn != 0 {
+            write!(f, "-{:x}", self.position - self.lsn)?;
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Version {
+    type Err = BadVersion;
+
+    fn from_str(text: &str) -> Result<Self, BadVersion> {
+        let (epoch, rest) = text.split_once('.').ok_or(BadVersion)?;
+        let (position, distance) = match rest.split_once('-') {
+            Some((position, distance)) => (hex(position)?, Some(hex(distance)?)),
+            None => (hex(rest)?, None),
+        };
+        let lsn = match distance {
+            Some(distance) if distance >= position => return Err(BadVersion),
+            Some(distance) => position - distance,
+            None => 0,
+        };
+        Ok(Self { epoch: hex(epoch)?.try_into().map_err(|_| BadVersion)?, position, lsn })
+    }
+}
+
+/// One spelling for each number, since the write script compares lengths before digits.
+fn hex(text: &str) -> Result<u64, BadVersion> {
+    let plain = text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
+    let padded = text.len() > 1 && text.starts_with('0');
+    u64::from_str_radix(text, 16).ok().filter(|_| plain && !padded).ok_or(BadVersion)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_insert_that_waited_outranks_the_delete_it_waited_for() {
+        let delete = Version::streamed(1, 119_278_056, 119_278_248);
+        let insert = Version::streamed(1, 119_278_368, 119_278_160);
+        assert!(insert > delete);
+    }
+
+    #[test]
+    fn a_change_written_exactly_at_the_fence_outranks_the_correction() {
+        assert!(Version::streamed(1, 0, 99) < Version::fenced(1, 100));
+        assert!(Version::streamed(1, 0, 100) > Version::fenced(1, 100));
+        assert!(Version::fenced(2, 1) > Version::streamed(1, u64::MAX, u64::MAX));
+    }
+
+    #[test]
+    fn text_round_trips_and_has_one_spelling() {
+        let version = Version::streamed(1, 0x4375a28, 0x43759d0);
+        assert_eq!(version.to_string(), "1.4375a28-58");
+        for version in [version, Version::SNAPSHOT, Version::streamed(u32::MAX, u64::MAX, 1)] {
+            assert_eq!(version.to_string().parse(), Ok(version));
+        }
+        for text in ["", "1", "1.", "1.0a", "1.A", "1.+a", "1.a-a", "1.a-", "100000000.1"] {
+            assert_eq!(text.parse::<Version>(), Err(BadVersion), "{text}");
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Every metric, with its labels and help. A test keeps `docs/metrics.md` equal to this list.
+
+use std::marker::PhantomData;
+
+use metrics::{Counter, Gauge, Histogram, Label};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Description {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub labels: &'static [&'static str],
+    pub help: &'static str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Counter,
+    Gauge,
+    Histogram(&'static [f64]),
+}
+
+/// A metric of type `T` with `N` labels, whose values come from closed sets.
+pub struct Metric<T, const N: usize>(pub Description, PhantomData<fn() -> T>);
+
+pub trait Handle {
+    fn register(name: &'static str, labels: Vec<Label>) -> Self;
+}
+
+impl Handle for Counter {
+    fn register(name: &'static str, labels: Vec<Label>) -> Self {
+        metrics::counter!(name, labels)
+    }
+}
+
+impl Handle for Gauge {
+    fn register(name: &'static str, labels: Vec<Label>) -> Self {
+        metrics::gauge!(name, labels)
+    }
+}
+
+impl Handle for Histogram {
+    fn register(name: &'static str, labels: Vec<Label>) -> Self {
+        metrics::histogram!(name, labels)
+    }
+}
+
+impl<T: Handle, const N: usize> Metric<T, N> {
+    pub fn with(&self, values: [&'static str; N]) -> T {
+        let labels = self.0.labels.iter().zip(values).map(|(name, value)| Label::new(*name, value));
+        T::register(self.0.name, labels.collect())
+    }
+}
+
+impl<T: Handle> Metric<T, 0> {
+    pub fn get(&self) -> T {
+        self.with([])
+    }
+}
+
+/// Gives the installed recorder each metric's help text.
+pub fn describe() {
+    for Description { name, kind, help, .. } in CATALOGUE {
+        match kind {
+            Kind::Counter => metrics::describe_counter!(*name, *help),
+            Kind::Gauge => metrics::describe_gauge!(*name, *help),
+            Kind::Histogram(_) => metrics::describe_histogram!(*name, *help),
+        }
+    }
+}
+
+const LATENCIES: &[f64] =
+    &[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 60.];
+const OUTAGES: &[f64] = &[1., 2., 5., 10., 15., 30., 60., 120., 300., 600., 1800., 3600., 14400.];
+
+macro_rules! catalogue {
+    ($($constant:ident: $kind:ident $(($buckets:expr))? $name:literal [$($label:literal),*] $help:literal;)*) => {
+        $(#[doc = $help]
+        pub const $constant: Metric<$kind, { <[&str]>::len(&[$($label),*]) }> = Metric(
+            Description { name: $name, kind: Kind::$kind $(($buckets))?, labels: &[$($label),*], help: $help },
+            PhantomData,
+        );)*
+        pub const CATALOGUE: &[Description] = &[$($constant.0),*];
+    };
+}
+
+catalogue! {
+    FRESH: Gauge "lastroom_fresh" []
+        "1 while the mark is young and no loss is open, else 0.";
+    MARK_AGE: Gauge "lastroom_mark_age_seconds" []
+        "Age of the freshness mark. It keeps rising while Redis is unreachable or has no mark.";
+    LAG: Gauge "lastroom_lag_records" ["input"]
+        "Records in Kafka that Redis does not have yet.";
+    SLOT_RETAINED: Gauge "lastroom_slot_retained_bytes" []
+        "WAL that Postgres keeps for the connector's slot. NaN without a slot.";
+    SERVER_UP: Gauge "lastroom_server_up" ["server"]
+        "1 if this instance reached the server on its last look, else 0.";
+    REDIS_EVICTS: Gauge "lastroom_redis_may_evict" []
+        "1 if Redis has an eviction policy other than noeviction.";
+    OPEN_INCIDENTS: Gauge "lastroom_open_incidents" ["class"]
+        "Incidents that wait for a repair.";
+    AWAITING_PERSON: Gauge "lastroom_awaiting_confirmation" ["what"]
+        "1 while a mass deletion or a different database waits for a person.";
+    LAST_SUCCESS: Gauge "lastroom_last_success_timestamp_seconds" ["job"]
+        "When the scheduled window or the rolling audit last succeeded. 0 if it never has.";
+    RECURRING_DRIFT: Gauge "lastroom_recurring_drift_scopes" []
+        "Scopes found wrong at least three times in the past hour.";
+    CHANGES: Counter "lastroom_changes_total" ["input"]
+        "Records read and applied, or rightly refused as older than what is stored.";
+    COMMIT_TO_CACHE: Histogram(LATENCIES) "lastroom_commit_to_cache_seconds" []
+        "From commit in Postgres to Redis, for the oldest streamed change of each batch.";
+    ENRICHED: Counter "lastroom_enriched_records_total" []
+        "Records published to the enriched topic.";
+    DEAD_LETTERS: Counter "lastroom_dead_letters_total" []
+        "Records that could not be decoded and went to the dead-letter topic.";
+    ROLLBACKS: Counter "lastroom_rollbacks_total" []
+        "Times that Redis had lost acknowledged writes, which were then read from Kafka again.";
+    INCIDENTS: Counter "lastroom_incidents_total" ["sign"]
+        "Incidents opened.";
+    TIME_TO_DETECT: Histogram(OUTAGES) "lastroom_time_to_detect_seconds" ["class"]
+        "From the last moment known to be sound to the opening of an incident, where that is known.";
+    TIME_TO_REPAIR: Histogram(OUTAGES) "lastroom_time_to_repair_seconds" ["class"]
+        "From the opening of an incident to its close.";
+    RUNS: Counter "lastroom_runs_total" ["trigger", "outcome"]
+        "Windows, replays and audits that ended.";
+    ROWS_READ: Counter "lastroom_batch_rows_total" []
+        "Rows that runs have read from Postgres.";
+    CORRECTIONS: Counter "lastroom_corrections_total" []
+        "Corrections sent.";
+    AUDIT_DIFFERENCES: Counter "lastroom_audit_differences_total" ["fault"]
+        "Differences that audits confirmed.";
+    CHECKS: Counter "lastroom_checks_total" ["outcome"]
+        "Sampled room-nights: match, mismatch, busy (changed at every look) or failed (could not run).";
+    MISMATCHES: Counter "lastroom_mismatches_total" ["kind"]
+        "Confirmed mismatches, by their harm.";
+    MISMATCH_RATIO: Gauge "lastroom_mismatch_ratio" []
+        "Share of the last round's uniform sample that was wrong. NaN if no check could run.";
+    MISMATCH_BOUND: Gauge "lastroom_mismatch_ratio_upper_bound" []
+        "The ratio over the whole cache is below this with 95% confidence (Wilson, one-sided).";
+    HOTELS_API_UP: Gauge "lastroom_hotels_api_up" []
+        "1 if the hotels API answered every request of the last round, else 0.";
+    REQUESTS: Histogram(LATENCIES) "lastroom_http_request_seconds" ["route", "status"]
+        "Time to answer an availability request.";
+    TASK_FAILURES: Counter "lastroom_task_failures_total" ["task"]
+        "Failures of a background task, each followed by a retry.";
+}
