@@ -25,6 +25,8 @@ pub enum Sign {
     Downtime,
     /// A table's file changed: a TRUNCATE that the connector skips, or only a VACUUM FULL.
     TableRewritten,
+    /// Too much of a sample was wrong while the stream was stalled.
+    StaleSample,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -52,15 +54,17 @@ impl Sign {
             | Self::Eviction
             | Self::UnwatchedRestart => Class::Loss,
             Self::Mismatch | Self::Drift | Self::DeadLetter => Class::BadRows,
-            Self::ConnectorRestart | Self::Snapshot | Self::Downtime | Self::TableRewritten => {
-                Class::Suspicion
-            }
+            Self::ConnectorRestart
+            | Self::Snapshot
+            | Self::Downtime
+            | Self::TableRewritten
+            | Self::StaleSample => Class::Suspicion,
         }
     }
 
     /// Whether only a repair begun after the stream has passed the sign can close it. An empty
     /// cache has no hole in the stream behind it, and must become ready with the connector down.
     pub fn needs_stream(self) -> bool {
-        self != Self::EmptyCache
+        !matches!(self, Self::EmptyCache | Self::StaleSample)
     }
 }

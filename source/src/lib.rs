@@ -1,1 +1,20 @@
+//! Postgres: reads of the user's tables ([`Source`]) and lastroom's own records ([`Ledger`]).
+//!
+//! Internal to lastroom: this API may change in any release.
 
+mod connection;
+mod ledger;
+mod tables;
+
+pub use connection::{Postgres, Settings, explained};
+pub use ledger::{
+    Incident, Ledger, Report,
+    run::{Mode, Request, Run, RunStatus, Tally, Trigger, Work},
+};
+pub use tables::{
+    Source,
+    fence::{Fence, Reading, Truth},
+    pages::{Changed, NightsPage},
+    sample::Stratum,
+    wal::{Slot, Wal},
+};

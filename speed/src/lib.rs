@@ -1,1 +1,61 @@
+//! The speed layer: applies changes to Redis, publishes their join, and moves the freshness mark.
+//!
+//! Internal to lastroom: this API may change in any release.
 
+pub mod enrich;
+mod intake;
+pub mod mark;
+mod pump;
+pub mod resume;
+mod session;
+
+use std::time::Duration;
+
+use cache::{Freshness, Redis};
+use service::{Shutdown, persist};
+use source::{Ledger, Source};
+use tokio::time::{sleep, timeout};
+use topics::Kafka;
+
+/// How long the batch in hand may take to finish after SIGTERM.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+const RETIRE_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Speed {
+    pub redis: Redis,
+    pub kafka: Kafka,
+    pub source: Source,
+    pub ledger: Ledger,
+    pub freshness: Freshness,
+}
+
+impl Speed {
+    pub async fn run(self, shutdown: Shutdown) {
+        // A task of its own, so that a backlog cannot hold up the beats or the lease.
+        let (leader, stop) =
+            (Self { redis: self.redis.separate(), ..self.clone() }, shutdown.clone());
+        let marking = tokio::spawn(async move {
+            leader.ledger.lead(Ledger::MARK_LEASE, &stop, || mark::term(&leader)).await
+        });
+        let (marked, ()) = tokio::join!(marking, self.consume(&shutdown));
+        marked.expect("the mark's task does not panic");
+    }
+
+    async fn consume(&self, shutdown: &Shutdown) {
+        let sessions = persist("speed", || async {
+            while !shutdown.is_cancelled() {
+                session::run(self, shutdown).await?;
+            }
+            Ok(())
+        });
+        tokio::select! {
+            () = sessions => {}
+            () = async { shutdown.cancelled().await; sleep(DRAIN_TIMEOUT).await } => {}
+        }
+        // If this fails, the others notice the silence.
+        let retire =
+            async { self.redis.connect().await?.retire_instance(self.ledger.instance()).await };
+        let _ = timeout(RETIRE_TIMEOUT, retire).await;
+    }
+}

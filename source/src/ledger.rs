@@ -1,0 +1,133 @@
+//! lastroom's own records, in the schema `lastroom`.
+
+mod incidents;
+mod lease;
+pub mod run;
+mod runs;
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use model::{Epoch, Epochs, Offsets};
+use serde::{Serialize, de::DeserializeOwned};
+use sqlx::{
+    PgPool, Postgres,
+    migrate::{MigrateError, Migrator},
+    postgres::PgArguments,
+    query::{Query, QueryScalar},
+    types::Json,
+};
+
+pub use self::incidents::{Incident, Report};
+use crate::explained;
+
+/// More than can have records left in the topics.
+const EPOCHS_READ_MAX: i64 = 32;
+const FLOOR: &str = "corrections_floor";
+
+#[derive(Clone)]
+pub struct Ledger {
+    pool: PgPool,
+    /// Names this process as the owner of a lease.
+    instance: Arc<str>,
+}
+
+impl Ledger {
+    pub(crate) fn new(pool: PgPool) -> Self {
+        Self {
+            pool,
+            instance: format!("{}-{:016x}", std::process::id(), rand::random::<u64>()).into(),
+        }
+    }
+
+    pub fn instance(&self) -> &str {
+        &self.instance
+    }
+
+    pub async fn migrate(&self, reference_schema: bool) -> Result<()> {
+        self.apply(sqlx::migrate!("../migrations/lastroom"), "lastroom.migrations").await?;
+        if reference_schema {
+            self.apply(sqlx::migrate!("../migrations/reference"), "lastroom.reference_migrations")
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn apply(&self, mut migrator: Migrator, table: &'static str) -> Result<()> {
+        migrator.create_schema("lastroom");
+        // The user may keep sqlx migrations of their own under the default name.
+        migrator.dangerous_set_table_name(table);
+        let mut connection = self.pool.acquire().await.map_err(explained)?.detach();
+        // An index on a table that is already large takes as long as it takes.
+        sqlx::query("set statement_timeout = 0")
+            .execute(&mut connection)
+            .await
+            .map_err(explained)?;
+        migrator.run(&mut connection).await.map_err(|error| match error {
+            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
+                explained(error)
+            }
+            error => anyhow!("{error}"),
+        })
+    }
+
+    pub async fn state<T: Stored>(&self, name: &str) -> Result<Option<T>> {
+        let query = sqlx::query_scalar("select value from lastroom.state where name = $1");
+        Ok(self.all(query.bind(name)).await?.pop())
+    }
+
+    pub async fn set_state(&self, name: &str, value: &(impl Serialize + Sync)) -> Result<()> {
+        let query = sqlx::query(
+            "insert into lastroom.state values ($1, $2) on conflict (name) do update set value = excluded.value",
+        );
+        self.execute(query.bind(name).bind(Json(value))).await.map(drop)
+    }
+
+    /// How far finished repairs reach in the corrections topic. A Redis that is behind this has
+    /// lost repairs, although their incidents are closed.
+    pub async fn corrections_floor(&self) -> Result<Offsets> {
+        Ok(self.state(FLOOR).await?.unwrap_or_default())
+    }
+
+    pub async fn set_corrections_floor(&self, floor: &Offsets) -> Result<()> {
+        self.set_state(FLOOR, floor).await
+    }
+
+    pub async fn epochs(&self) -> Result<Epochs> {
+        let query = sqlx::query_scalar(
+            "select to_jsonb(e) from lastroom.epochs e order by number desc limit $1",
+        );
+        Ok(Epochs(self.all(query.bind(EPOCHS_READ_MAX)).await?.into_iter().rev().collect()))
+    }
+
+    pub async fn begin_epoch(&self, epoch: &Epoch) -> Result<()> {
+        let query =
+            sqlx::query("insert into lastroom.epochs values ($1, $2, $3) on conflict do nothing");
+        let query = query
+            .bind(epoch.number.cast_signed())
+            .bind(Json(&epoch.lineage))
+            .bind(Json(&epoch.begins_at));
+        self.execute(query).await.map(drop)
+    }
+
+    /// Records are read as JSON, so that one definition serves the table, the API and `--json`.
+    async fn all<T: Stored>(
+        &self,
+        query: QueryScalar<'_, Postgres, Json<T>, PgArguments>,
+    ) -> Result<Vec<T>> {
+        Ok(query
+            .fetch_all(&self.pool)
+            .await
+            .map_err(explained)?
+            .into_iter()
+            .map(|row| row.0)
+            .collect())
+    }
+
+    async fn execute(&self, query: Query<'_, Postgres, PgArguments>) -> Result<u64> {
+        Ok(query.execute(&self.pool).await.map_err(explained)?.rows_affected())
+    }
+}
+
+pub trait Stored: DeserializeOwned + Send + Unpin + 'static {}
+impl<T: DeserializeOwned + Send + Unpin + 'static> Stored for T {}

@@ -1,0 +1,90 @@
+use anyhow::Result;
+use jiff::Timestamp;
+use model::Lineage;
+use serde::Serialize;
+use sqlx::PgConnection;
+
+use crate::{Source, explained};
+
+#[derive(Clone, Debug)]
+pub struct Wal {
+    pub lineage: Lineage,
+    pub inserted: u64,
+    pub flushed: u64,
+    pub now: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Slot {
+    /// Whether a connector is attached.
+    pub active: bool,
+    /// Postgres has removed WAL that the slot still needed.
+    pub lost: bool,
+    pub confirmed: u64,
+    pub retained_bytes: u64,
+}
+
+impl Source {
+    pub async fn wal(&self) -> Result<Wal> {
+        read(&mut *self.pool.acquire().await.map_err(explained)?).await
+    }
+
+    /// Commits a message to the WAL, from where it takes the same road as a booking.
+    pub async fn emit(&self, prefix: &str, content: &str) -> Result<()> {
+        emit(&mut *self.pool.acquire().await.map_err(explained)?, prefix, content).await
+    }
+
+    pub fn slot_name(&self) -> &str {
+        &self.slot
+    }
+
+    pub async fn slot(&self) -> Result<Option<Slot>> {
+        let query = sqlx::query_as::<_, (bool, bool, i64, i64)>(
+            "select active, wal_status is not distinct from 'lost', coalesce(confirmed_flush_lsn - '0/0', 0)::bigint,
+                    greatest(pg_current_wal_lsn() - restart_lsn, 0)::bigint
+             from pg_replication_slots where slot_name = $1 and database = current_database()",
+        );
+        let found = query.bind(&*self.slot).fetch_optional(&self.pool).await.map_err(explained)?;
+        Ok(found.map(|(active, lost, confirmed, retained)| Slot {
+            active,
+            lost,
+            confirmed: confirmed.cast_unsigned(),
+            retained_bytes: retained.cast_unsigned(),
+        }))
+    }
+
+    /// The tables' files, which TRUNCATE replaces.
+    pub async fn table_files(&self) -> Result<Vec<Option<i64>>> {
+        let query = sqlx::query_scalar(
+            "select pg_relation_filenode(name::regclass)::bigint
+             from unnest(array['public.hotels', 'public.rooms', 'public.inventory']) name",
+        );
+        query.fetch_all(&self.pool).await.map_err(explained)
+    }
+}
+
+pub(super) async fn read(connection: &mut PgConnection) -> Result<Wal> {
+    // The control file's timeline trails a promotion until the next checkpoint. A WAL file's name does not.
+    let query = sqlx::query_as::<_, (String, String, i64, i64, i64)>(
+        "select system_identifier::text, left(pg_walfile_name(pg_current_wal_insert_lsn()), 8),
+                (pg_current_wal_insert_lsn() - '0/0')::bigint, (pg_current_wal_flush_lsn() - '0/0')::bigint,
+                (extract(epoch from now()) * 1000000)::bigint
+         from pg_control_system()",
+    );
+    let (system, timeline, inserted, flushed, now) =
+        query.fetch_one(connection).await.map_err(explained)?;
+    Ok(Wal {
+        lineage: Lineage { system, timeline: u32::from_str_radix(&timeline, 16)? },
+        inserted: inserted.cast_unsigned(),
+        flushed: flushed.cast_unsigned(),
+        now: Timestamp::from_microsecond(now)?,
+    })
+}
+
+/// Returns once the message, and so all WAL before it, is on disk.
+pub(super) async fn emit(connection: &mut PgConnection, prefix: &str, content: &str) -> Result<()> {
+    let query = sqlx::query(
+        "select set_config('synchronous_commit', 'local', true), pg_logical_emit_message(true, $1, $2::text)::text",
+    );
+    query.bind(prefix).bind(content).execute(connection).await.map(drop).map_err(explained)
+}

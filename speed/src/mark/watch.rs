@@ -1,0 +1,75 @@
+//! Signs that no record announces: each is a value that must not change.
+
+use std::slice;
+
+use anyhow::Result;
+use cache::{Cache, Hash, republish};
+use model::{Scope, Sign};
+use serde::{Deserialize, Serialize};
+use source::Report;
+
+use crate::Speed;
+
+const STATE: &str = "watched";
+
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Watched {
+    redis_run: String,
+    evicted_keys: u64,
+    table_files: Vec<Option<i64>>,
+    enriched_topic: Option<String>,
+}
+
+pub(super) async fn look(Speed { redis, source, ledger, kafka, .. }: &Speed) -> Result<()> {
+    let cache = redis.connect().await?;
+    let (server, before) = (cache.server().await?, ledger.state::<Watched>(STATE).await?);
+    let enriched = kafka.layout(slice::from_ref(&kafka.names.enriched)).await?.into_values().next();
+    let now = Watched {
+        redis_run: server.run_id,
+        evicted_keys: server.evicted_keys,
+        table_files: source.table_files().await?,
+        enriched_topic: enriched
+            .map(|topic| topic.id)
+            .or(before.as_ref().and_then(|old| old.enriched_topic.clone())),
+    };
+    if let Some(before) = &before {
+        let evicted_before =
+            if before.redis_run == now.redis_run { before.evicted_keys } else { 0 };
+        if now.evicted_keys > evicted_before {
+            let detail = format!(
+                "Redis evicted keys: set maxmemory-policy to noeviction, not {}",
+                server.eviction_policy
+            );
+            ledger.report(&Report::new(Sign::Eviction, Scope::All, detail)).await?;
+        }
+        if now.table_files != before.table_files {
+            ledger
+                .report(&Report::new(
+                    Sign::TableRewritten,
+                    Scope::All,
+                    "a table was truncated or rewritten",
+                ))
+                .await?;
+        }
+        if before.enriched_topic.is_some() && now.enriched_topic != before.enriched_topic {
+            tracing::warn!("the enriched topic was recreated; publishing every night again");
+            republish_all(&cache).await?;
+        }
+    }
+    if before.as_ref() == Some(&now) { Ok(()) } else { ledger.set_state(STATE, &now).await }
+}
+
+async fn republish_all(cache: &Cache) -> Result<()> {
+    let mut cursor = 0;
+    loop {
+        let (next, hashes) = cache.scan(cursor).await?;
+        let rooms = hashes
+            .into_iter()
+            .filter_map(|hash| if let Hash::Room(id) = hash { Some(id) } else { None });
+        republish::request(cache, &rooms.collect(), rand::random()).await?;
+        if next == 0 {
+            return Ok(());
+        }
+        cursor = next;
+    }
+}

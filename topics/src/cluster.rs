@@ -1,0 +1,144 @@
+//! Questions to the brokers: which topics exist, and where they begin and end.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use model::{Offsets, Partition, Position};
+use rdkafka::{
+    ClientConfig, Offset, TopicPartitionList,
+    admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
+    client::DefaultClientContext,
+    consumer::{BaseConsumer, Consumer},
+    types::RDKafkaErrorCode,
+};
+
+use crate::{Layout, Names, Settings, describe::describe};
+
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+
+#[derive(Clone)]
+pub struct Kafka {
+    pub names: Arc<Names>,
+    pub(crate) settings: Arc<Settings>,
+    /// Replaced after a failure, so that no stale view of the cluster outlives it.
+    client: Arc<Mutex<Option<Arc<BaseConsumer>>>>,
+}
+
+impl Kafka {
+    pub fn new(settings: &Settings) -> Result<Self> {
+        ensure!(!settings.brokers.is_empty(), "kafka.brokers is not set");
+        let names = Arc::new(Names::new(settings)?);
+        Ok(Self { names, settings: Arc::new(settings.clone()), client: Arc::default() })
+    }
+
+    pub(crate) fn config(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.settings.brokers).set("client.id", "lastroom");
+        config.set("allow.auto.create.topics", "false").set("reconnect.backoff.max.ms", "1000");
+        config.set("socket.nagle.disable", "true").set("socket.keepalive.enable", "true");
+        config
+    }
+
+    pub async fn layout(&self, topics: &[String]) -> Result<Layout> {
+        let topics = topics.to_vec();
+        self.ask(move |client| describe(client, &topics, REQUEST_TIMEOUT)).await
+    }
+
+    /// A topic that does not exist has no partitions here, so it counts as empty.
+    pub async fn ends(&self, topics: &[String]) -> Result<Offsets> {
+        self.offsets(topics, Offset::End).await
+    }
+
+    pub async fn beginnings(&self, topics: &[String]) -> Result<Offsets> {
+        self.offsets(topics, Offset::Beginning).await
+    }
+
+    async fn offsets(&self, topics: &[String], edge: Offset) -> Result<Offsets> {
+        let topics = topics.to_vec();
+        self.ask(move |client| {
+            let (layout, mut wanted) =
+                (describe(client, &topics, REQUEST_TIMEOUT)?, TopicPartitionList::new());
+            for (name, topic) in &layout {
+                (0..topic.partitions)
+                    .try_for_each(|number| wanted.add_partition_offset(name, number, edge))?;
+            }
+            if wanted.count() == 0 {
+                return Ok(Offsets::default());
+            }
+            let found = client.offsets_for_times(wanted, REQUEST_TIMEOUT)?;
+            // An offset of a recreated topic must not be taken for one of the topic before it.
+            let after = describe(client, &topics, REQUEST_TIMEOUT)?;
+            ensure!(
+                layout.iter().all(|(name, topic)| after.get(name) == Some(topic)),
+                "the topics changed"
+            );
+            (found.elements().iter())
+                .map(|item| {
+                    item.error()?;
+                    let partition =
+                        Partition { topic: item.topic().into(), number: item.partition() };
+                    let Offset::Offset(offset) = item.offset() else {
+                        bail!("{partition} has no offset")
+                    };
+                    Ok((partition, Position { topic_id: layout[item.topic()].id.clone(), offset }))
+                })
+                .collect()
+        })
+        .await
+    }
+
+    /// Creates those of lastroom's own topics that are missing.
+    pub async fn create_own_topics(&self) -> Result<()> {
+        let names = [self.names.corrections(), &self.names.dead_letters, &self.names.enriched]
+            .map(String::clone);
+        let present = self.layout(&names).await?;
+        let missing: Vec<_> = (names.iter().filter(|name| !present.contains_key(*name)))
+            .map(|name| {
+                let copies = TopicReplication::Fixed(self.settings.replication_factor);
+                let policy = if *name == self.names.enriched { "compact" } else { "delete" };
+                NewTopic::new(name, self.settings.partitions, copies).set("cleanup.policy", policy)
+            })
+            .collect();
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let admin: AdminClient<DefaultClientContext> = self.config().create()?;
+        let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT * 2));
+        for outcome in
+            admin.create_topics(&missing, &options.operation_timeout(Some(REQUEST_TIMEOUT))).await?
+        {
+            match outcome {
+                Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
+                Err((name, error)) => bail!("cannot create the topic {name}: {error}"),
+            }
+        }
+        Ok(())
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        question: impl FnOnce(&BaseConsumer) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let kafka = self.clone();
+        let answer = tokio::task::spawn_blocking(move || {
+            let slot = || kafka.client.lock().expect("no holder panics");
+            let existing = slot().clone();
+            let client = match existing {
+                Some(client) => client,
+                // An end must count records of open transactions, or a mark could pass them.
+                None => {
+                    Arc::new(kafka.config().set("isolation.level", "read_uncommitted").create()?)
+                }
+            };
+            // Connection events would otherwise pile up unread.
+            while client.poll(Duration::ZERO).is_some() {}
+            let answer = question(&client);
+            *slot() = answer.is_ok().then(|| client.clone());
+            answer
+        });
+        answer.await?.with_context(|| format!("Kafka at {}", self.settings.brokers))
+    }
+}

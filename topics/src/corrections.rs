@@ -1,0 +1,104 @@
+//! The corrections topic.
+
+use anyhow::{Context, Result, bail, ensure};
+use model::{Change, Date, Digest, Discard, Id, Instruction, Key, Origin, Row, Table, Version};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::{FORMAT_VERSION, Outgoing, json};
+
+#[derive(Deserialize)]
+struct Kind {
+    format: u32,
+    discard: Option<Discard>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Correction<R> {
+    format: u32,
+    table: Table,
+    id: Id,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    date: Option<Date>,
+    version: Version,
+    /// Null deletes the row. It must be there, so that a slip deletes nothing.
+    row: R,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replaces: Option<Digest>,
+}
+
+pub fn encode(instruction: &Instruction) -> Outgoing {
+    let (key, value) = match instruction {
+        Instruction::Change(Change { key, row, version, origin }) => (
+            // A room's nights share a partition, so they reach Redis in one write.
+            format!("{}:{}", key.table(), key.id()),
+            json(&Correction {
+                format: FORMAT_VERSION,
+                table: key.table(),
+                id: key.id().clone(),
+                date: key.date(),
+                version: *version,
+                row,
+                replaces: origin.replaces().cloned(),
+            }),
+        ),
+        Instruction::Discard(discard) => (
+            discard.hash.clone(),
+            json(&serde_json::json!({"format": FORMAT_VERSION, "discard": discard})),
+        ),
+    };
+    Outgoing { key: key.into_bytes(), value: Some(value) }
+}
+
+pub fn decode(value: &[u8]) -> Result<Instruction> {
+    let Kind { format, discard } = serde_json::from_slice(value).context("not a correction")?;
+    ensure!(format == FORMAT_VERSION, "correction format {format} is unknown to this release");
+    if let Some(discard) = discard {
+        return Ok(Instruction::Discard(discard));
+    }
+    let Correction::<&RawValue> { table, id, date, version, row, replaces, .. } =
+        serde_json::from_slice(value)?;
+    let (key, row) = match (table, date) {
+        (Table::Hotels, None) => {
+            (Key::Hotel(id), serde_json::from_str::<Option<_>>(row.get())?.map(Row::Hotel))
+        }
+        (Table::Rooms, None) => {
+            (Key::Room(id), serde_json::from_str::<Option<_>>(row.get())?.map(Row::Room))
+        }
+        (Table::Inventory, Some(date)) => {
+            (Key::Night(id, date), serde_json::from_str::<Option<_>>(row.get())?.map(Row::Night))
+        }
+        _ => bail!("a correction has a date if, and only if, its table is inventory"),
+    };
+    Ok(Instruction::Change(Change { key, row, version, origin: Origin::Correction { replaces } }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NIGHT: &str = r#"{"format":1,"table":"inventory","id":"71","date":"2028-02-29","version":"1.4375a28","row":{"available":-1,"price":"12999.50","currency":"INR","closed":false}}"#;
+
+    #[test]
+    fn each_kind_of_message_is_written_as_it_is_read() {
+        let deleted =
+            r#"{"format":1,"table":"hotels","id":"7","version":"2.a","row":null,"replaces":"ab"}"#;
+        let discard = r#"{"discard":{"field":"x","hash":"{1}:hotel:7","seen":"ab"},"format":1}"#;
+        for text in [NIGHT, deleted, discard] {
+            let written = encode(&decode(text.as_bytes()).unwrap()).value.unwrap();
+            assert_eq!(String::from_utf8(written).unwrap(), text);
+        }
+    }
+
+    #[test]
+    fn a_doubtful_message_is_refused_by_name() {
+        for (from, to, reason) in [
+            (r#""format":1"#, r#""format":2"#, "format 2"),
+            (r#""row""#, r#""rows""#, "missing field `row`"),
+            (r#""date":"2028-02-29","#, "", "has a date"),
+        ] {
+            let error = decode(NIGHT.replace(from, to).as_bytes()).unwrap_err();
+            assert!(format!("{error:#}").contains(reason), "{error:#}");
+        }
+    }
+}
