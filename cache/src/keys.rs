@@ -49,6 +49,20 @@ impl Cell {
         Self { hash: Hash::keyset(key.table(), parent), field: key.id().as_str().into() }
     }
 
+    /// The place of a month in a room's index.
+    pub fn month(room: &Id, month: Month) -> Self {
+        Self { hash: Hash::Months(room.clone()), field: month.to_compact_string() }
+    }
+
+    /// The row that this cell holds, if it is the place of one.
+    pub fn key(&self) -> Option<Key> {
+        match &self.hash {
+            Hash::Hotel(id) if self.field == ROW_FIELD => Some(Key::Hotel(id.clone())),
+            Hash::Room(id) if self.field == ROW_FIELD => Some(Key::Room(id.clone())),
+            _ => self.night(),
+        }
+    }
+
     /// The night that this cell holds, unless its field is junk.
     pub fn night(&self) -> Option<Key> {
         let Hash::Nights(room, month) = &self.hash else { return None };

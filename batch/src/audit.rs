@@ -1,0 +1,92 @@
+//! Tells a difference from a booking in flight, and audits without the queue.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use model::{Date, Scope, horizon};
+use source::{Fence, Work};
+
+use crate::{
+    Batch,
+    compare::{Difference, Target, compare},
+    walk::{Cursor, Found, Walk},
+};
+
+/// A row that has changed before each of these looks is being kept up by the stream.
+const LOOKS_MAX: usize = 3;
+/// Suspects are confirmed together, as each confirmation waits for the mark.
+const SUSPECTS_PER_CONFIRMATION_MAX: usize = 20_000;
+
+pub(crate) struct Confirmed {
+    pub differences: Vec<Difference>,
+    /// The mark did not come, so some differences may be changes that are only late.
+    pub stalled: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Audited {
+    pub rows_read: u64,
+    pub differences: u64,
+    pub stalled: bool,
+}
+
+/// A difference is real if the entry is the same after the stream has passed the moment of the look.
+pub(crate) async fn confirm(
+    walk: &Walk<'_>,
+    suspects: &[Target],
+    age_max: Duration,
+) -> Result<Confirmed> {
+    let sides = (walk.cache, walk.source, walk.epoch);
+    let (mut open, mut differences) = (compare(sides, suspects, Fence::Skip).await?, Vec::new());
+    for _ in 0..LOOKS_MAX {
+        if open.is_empty() {
+            break;
+        }
+        if !walk.cache.await_mark(age_max).await? {
+            differences.append(&mut open);
+            return Ok(Confirmed { differences, stalled: true });
+        }
+        let before: BTreeMap<_, _> =
+            open.drain(..).map(|seen| (seen.target, seen.cached)).collect();
+        for again in compare(sides, &Vec::from_iter(before.keys().cloned()), Fence::Skip).await? {
+            if before[&again.target] == again.cached { &mut differences } else { &mut open }
+                .push(again);
+        }
+    }
+    Ok(Confirmed { differences, stalled: false })
+}
+
+impl Batch {
+    /// Compares everything and changes nothing, so it needs no other role to be running.
+    pub async fn audit(
+        &self,
+        (from, to): (Option<Date>, Option<Date>),
+        mut on_progress: impl FnMut(&Audited, &[Difference]) -> Result<()>,
+    ) -> Result<Audited> {
+        let cache = self.redis.connect().await?;
+        let lineage = self.source.wal().await?.lineage;
+        let number = self.ledger.epochs().await?.current().map_or(0, |epoch| epoch.number);
+        let epoch = model::Epoch { number, lineage, begins_at: model::Offsets::default() };
+        let dates = horizon(Timestamp::now()).narrowed(from, to);
+        let walk = Walk { cache: &cache, source: &self.source, epoch: &epoch, dates };
+        let (mut cursor, mut found, mut audited) =
+            (Cursor::Begin, Found::default(), Audited::default());
+        while cursor != Cursor::End {
+            cursor = walk.step(&Work::Scope(Scope::All), cursor, &mut found).await?;
+            found.rooms_passed.clear();
+            audited.rows_read = found.rows_read;
+            let mut differences = Vec::new();
+            if cursor == Cursor::End || found.suspects.len() >= SUSPECTS_PER_CONFIRMATION_MAX {
+                let confirmed =
+                    confirm(&walk, &std::mem::take(&mut found.suspects), self.freshness.max_age)
+                        .await?;
+                audited.stalled |= confirmed.stalled;
+                differences = confirmed.differences;
+                audited.differences += differences.len() as u64;
+            }
+            on_progress(&audited, &differences)?;
+        }
+        Ok(audited)
+    }
+}

@@ -1,0 +1,191 @@
+//! Which open incidents get a repair now.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::Timestamp;
+use model::{Class, Scope};
+use source::{Incident, Mode, Request, Run, RunStatus, Work};
+
+use crate::RepairSettings;
+
+pub const BUDGET_PERIOD: Duration = Duration::from_secs(3600);
+/// Repairs longer ago than this do not lengthen a cooldown.
+const BACKOFF_MEMORY: Duration = Duration::from_secs(900);
+const BACKOFF_DOUBLINGS_MAX: u32 = 4;
+/// One fault often shows as several losses, and nothing is fresh while one waits.
+const LOSS_REPAIRS_WITHOUT_COOLDOWN: usize = 3;
+/// More scopes than this at once are repaired by one walk of everything.
+const SCOPES_MAX: usize = 20;
+
+pub struct Situation<'a> {
+    pub now: Timestamp,
+    pub stream_is_current: bool,
+    pub open: &'a [Incident],
+    /// Repairs that are queued or under way.
+    pub unfinished: &'a [Run],
+    /// Repairs that ended within [`BUDGET_PERIOD`], newest first.
+    pub finished: &'a [Run],
+}
+
+pub fn plan(situation: &Situation<'_>, settings: &RepairSettings) -> Vec<Request> {
+    let scopes: BTreeSet<_> = situation.open.iter().map(|incident| &incident.scope).collect();
+    let mut taken: BTreeSet<_> =
+        situation.unfinished.iter().filter_map(|run| run.request.scope().cloned()).collect();
+    let mut spent = situation.finished.len() + situation.unfinished.len();
+    let mut open: Vec<_> = situation.open.iter().collect();
+    open.sort_by_key(|incident| incident.sign.class() as u8);
+
+    let mut requests = Vec::new();
+    for incident in open {
+        let class = incident.sign.class();
+        let widened = scopes.len() > SCOPES_MAX || has_failed(&incident.scope, situation.finished);
+        let scope = if widened { Scope::All } else { incident.scope.clone() };
+        let in_budget = class == Class::Loss || spent < settings.per_hour;
+        if in_budget && is_due(incident, &scope, situation, settings) && taken.insert(scope.clone())
+        {
+            let mode = if class == Class::Suspicion { Mode::Audit } else { Mode::Replay };
+            requests.push(Request {
+                cause: Some(incident.sign),
+                ..Request::new(Work::Scope(scope), mode)
+            });
+            spent += 1;
+        }
+    }
+    requests
+}
+
+fn has_failed(scope: &Scope, finished: &[Run]) -> bool {
+    finished
+        .iter()
+        .find(|run| run.request.scope() == Some(scope))
+        .is_some_and(|run| run.status == RunStatus::Failed)
+}
+
+fn is_due(
+    incident: &Incident,
+    scope: &Scope,
+    situation: &Situation<'_>,
+    settings: &RepairSettings,
+) -> bool {
+    let class = incident.sign.class();
+    let of_scope = || situation.finished.iter().filter(|run| run.request.scope() == Some(scope));
+    if incident.sign.needs_stream() && !situation.stream_is_current {
+        // No repair can close it now. One is still worth making, for the counts that are served.
+        return class != Class::Suspicion
+            && !of_scope().any(|run| run.created_at >= incident.opened_at);
+    }
+    let ago =
+        |run: &Run| run.finished_at.map(|ended| situation.now.duration_since(ended).unsigned_abs());
+    let recent: Vec<_> = (of_scope().filter(|run| run.request.cause == Some(incident.sign)))
+        .filter_map(ago)
+        .filter(|ago| *ago < BACKOFF_MEMORY)
+        .collect();
+    let (free, doublings_max) = match class {
+        Class::Loss => (LOSS_REPAIRS_WITHOUT_COOLDOWN, 0),
+        Class::BadRows | Class::Suspicion => (1, BACKOFF_DOUBLINGS_MAX),
+    };
+    recent.len().checked_sub(free).is_none_or(|excess| {
+        recent[0] >= settings.cooldown.saturating_mul(1 << doublings_max.min(excess as u32))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use model::Sign;
+    use source::{Tally, Trigger};
+
+    use super::*;
+
+    fn ago(seconds: u64) -> Timestamp {
+        Timestamp::UNIX_EPOCH - Duration::from_secs(seconds)
+    }
+
+    fn hotel(id: i64) -> Scope {
+        Scope::Hotel(id.into())
+    }
+
+    fn incident(sign: Sign, scope: Scope) -> Incident {
+        let (opened_at, last_at, detail) = (ago(5), ago(5), String::new());
+        Incident {
+            id: 1,
+            sign,
+            scope,
+            detail,
+            evidence: 1,
+            opened_at,
+            last_at,
+            closed_at: None,
+            closed_by_run: None,
+        }
+    }
+
+    fn repair(sign: Sign, scope: Scope, seconds_ago: u64) -> Run {
+        Run {
+            id: 1,
+            trigger: Trigger::Incident,
+            request: Request {
+                cause: Some(sign),
+                ..Request::new(Work::Scope(scope), Mode::Replay)
+            },
+            status: RunStatus::Done,
+            tally: Tally::default(),
+            place: None,
+            note: None,
+            deletes_confirmed: false,
+            created_at: ago(seconds_ago),
+            started_at: None,
+            finished_at: Some(ago(seconds_ago)),
+        }
+    }
+
+    fn scopes(open: &[Incident], finished: &[Run], stream_is_current: bool) -> Vec<Scope> {
+        let situation =
+            Situation { now: ago(0), stream_is_current, open, unfinished: &[], finished };
+        plan(&situation, &RepairSettings::default())
+            .iter()
+            .filter_map(Request::scope)
+            .cloned()
+            .collect()
+    }
+
+    #[test]
+    fn the_cooldown_doubles_while_a_scope_keeps_going_wrong() {
+        let open = [incident(Sign::Mismatch, hotel(7))];
+        let after = |times: &[u64]| {
+            let finished: Vec<_> =
+                times.iter().map(|ago| repair(Sign::Mismatch, hotel(7), *ago)).collect();
+            scopes(&open, &finished, true).len()
+        };
+        assert_eq!(
+            [after(&[]), after(&[29]), after(&[30]), after(&[59, 90]), after(&[60, 90])],
+            [1, 0, 1, 0, 1]
+        );
+    }
+
+    #[test]
+    fn a_spent_budget_stops_everything_but_the_repair_of_a_loss() {
+        let finished: Vec<_> =
+            (100..220).map(|id| repair(Sign::Mismatch, hotel(id), 1000)).collect();
+        let open = [incident(Sign::Mismatch, hotel(7)), incident(Sign::LostBeat, Scope::All)];
+        assert_eq!(scopes(&open, &finished, true), [Scope::All]);
+        assert_eq!(scopes(&open, &finished[2..], true), [Scope::All, hotel(7)]);
+    }
+
+    #[test]
+    fn many_scopes_or_a_failed_repair_widen_to_everything() {
+        let open: Vec<_> = (0..21).map(|id| incident(Sign::DeadLetter, hotel(id))).collect();
+        assert_eq!(scopes(&open, &[], true), [Scope::All]);
+        assert_eq!(scopes(&open[..20], &[], true).len(), 20);
+        let failed = Run { status: RunStatus::Failed, ..repair(Sign::DeadLetter, hotel(0), 1) };
+        assert_eq!(scopes(&open[..1], &[failed], true), [Scope::All]);
+    }
+
+    #[test]
+    fn a_loss_is_repaired_once_while_the_stream_is_down_and_again_when_it_is_back() {
+        let (open, tried) =
+            ([incident(Sign::LostBeat, Scope::All)], [repair(Sign::LostBeat, Scope::All, 2)]);
+        assert_eq!(scopes(&open, &[], false), [Scope::All]);
+        assert_eq!(scopes(&open, &tried, false), []);
+        assert_eq!(scopes(&open, &tried, true), [Scope::All]);
+    }
+}

@@ -1,0 +1,246 @@
+//! Goes through a window or a scope in small steps, and finds what deserves a fenced look.
+//!
+//! Everything is walked in four phases: hotels and rooms from Postgres; a scan of Redis, for what
+//! Postgres lacks; then nights, room by room and both ways. A room is whole once the last has passed it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use cache::{Cache, Cell, Hash, Store, read};
+use jiff::Timestamp;
+use model::{Dates, Epoch, Id, Key, Row, Scope, Table, Version};
+use serde::{Deserialize, Serialize};
+use source::{Changed, Fence, Source, Work};
+
+use crate::compare::{Fault, Target, compare, judge};
+
+const ROWS_PER_STEP_MAX: usize = 5000;
+const HOTELS_PER_STEP_MAX: usize = 10;
+const ROOMS_PER_READ_MAX: usize = 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cursor {
+    #[default]
+    Begin,
+    Window(Table, Changed),
+    Rows(Table, Option<Id>),
+    /// A scan's cursor means nothing to another Redis process.
+    Scan {
+        redis_run: String,
+        at: u64,
+    },
+    Nights(Option<Id>),
+    CityAfter(Id),
+    End,
+}
+
+#[derive(Debug, Default)]
+pub struct Found {
+    pub rows_read: u64,
+    /// For a window, every row in it.
+    pub suspects: Vec<Target>,
+    /// Rooms that are whole once the suspects are mended.
+    pub rooms_passed: Vec<Id>,
+}
+
+pub struct Walk<'a> {
+    pub cache: &'a Cache,
+    pub source: &'a Source,
+    pub epoch: &'a Epoch,
+    pub dates: Dates,
+}
+
+impl Walk<'_> {
+    pub async fn step(&self, work: &Work, cursor: Cursor, found: &mut Found) -> Result<Cursor> {
+        match (work, cursor) {
+            (Work::Window { since, until }, Cursor::Window(table, after)) => {
+                self.window(table, after, (*since, *until), found).await
+            }
+            (Work::Window { since, .. }, _) => {
+                Ok(Cursor::Window(Table::Hotels, Changed::before(*since)))
+            }
+            (Work::Scope(Scope::All), Cursor::Rows(table, from)) => {
+                self.rows(table, from, found).await
+            }
+            (Work::Scope(Scope::All), Cursor::Scan { redis_run, at }) => {
+                self.scan(&redis_run, at, found).await
+            }
+            (Work::Scope(Scope::All), Cursor::Nights(from)) => {
+                let page =
+                    self.source.nights_page(from.as_ref(), self.dates, ROWS_PER_STEP_MAX).await?;
+                self.sift_nights(&page.rooms, page.nights, found).await?;
+                found.rooms_passed.extend(page.rooms);
+                Ok(page.next.map_or(Cursor::End, |next| Cursor::Nights(Some(next))))
+            }
+            (Work::Scope(Scope::All), _) => Ok(Cursor::Rows(Table::Hotels, None)),
+            (Work::Scope(Scope::City(city)), Cursor::CityAfter(after)) => {
+                self.city(city, Some(after), found).await
+            }
+            (Work::Scope(Scope::City(city)), _) => self.city(city, None, found).await,
+            (Work::Scope(Scope::Hotel(id)), _) => self.hotel(id, found).await.map(|()| Cursor::End),
+            (Work::Scope(Scope::Room(id)), _) => {
+                self.rooms(std::slice::from_ref(id), found).await.map(|()| Cursor::End)
+            }
+        }
+    }
+
+    async fn window(
+        &self,
+        table: Table,
+        after: Changed,
+        range: (Timestamp, Timestamp),
+        found: &mut Found,
+    ) -> Result<Cursor> {
+        let (keys, next) =
+            self.source.changed(table, (after, range.1), self.dates, ROWS_PER_STEP_MAX).await?;
+        found.rows_read += keys.len() as u64;
+        found.suspects.extend(keys.into_iter().map(Target::Row));
+        Ok(match (next, Table::ALL.get(table as usize + 1)) {
+            (Some(next), _) => Cursor::Window(table, next),
+            (None, Some(table)) => Cursor::Window(*table, Changed::before(range.0)),
+            (None, None) => Cursor::End,
+        })
+    }
+
+    async fn rows(&self, table: Table, from: Option<Id>, found: &mut Found) -> Result<Cursor> {
+        let mut ids = self.source.ids(table, from.as_ref(), ROWS_PER_STEP_MAX + 1).await?;
+        let next = ids.split_off(ids.len().min(ROWS_PER_STEP_MAX)).pop();
+        let key = if table == Table::Hotels { Key::Hotel } else { Key::Room };
+        found.rows_read += ids.len() as u64;
+        self.sift(ids.into_iter().map(key).map(Target::Row).collect(), found).await?;
+        Ok(match (next, table) {
+            (Some(next), _) => Cursor::Rows(table, Some(next)),
+            (None, Table::Hotels) => Cursor::Rows(Table::Rooms, None),
+            (None, _) => Cursor::Scan { redis_run: String::new(), at: 0 },
+        })
+    }
+
+    async fn scan(&self, begun_on: &str, at: u64, found: &mut Found) -> Result<Cursor> {
+        let redis_run = self.cache.server().await?.run_id;
+        let (at, hashes) = self.cache.scan(if redis_run == begun_on { at } else { 0 }).await?;
+        let (mut whole, mut months) = (Vec::new(), Vec::new());
+        for hash in hashes {
+            match hash {
+                Hash::Nights(room, month) if self.dates.touches(month) => {
+                    months.push((room, month))
+                }
+                Hash::Nights(..) | Hash::Months(_) | Hash::Republish => {}
+                hash => whole.push(hash),
+            }
+        }
+        // The last phase reaches a month only through its room's row and index.
+        let listed = self
+            .cache
+            .read_cells(
+                &months.iter().map(|(room, month)| Cell::month(room, *month)).collect::<Vec<_>>(),
+            )
+            .await?;
+        let rooms: Vec<_> = months.iter().map(|(room, _)| Key::Room(room.clone())).collect();
+        let rooms: BTreeSet<_> =
+            self.source.rows(&rooms).await?.into_iter().map(|(key, _)| key.id().clone()).collect();
+        let unreachable = months
+            .into_iter()
+            .zip(listed)
+            .filter(|((room, _), listed)| listed.is_none() || !rooms.contains(room));
+        whole.extend(unreachable.map(|((room, month), _)| Hash::Nights(room, month)));
+
+        let targets = read::cells(self.cache, &whole)
+            .await?
+            .into_iter()
+            .filter_map(|(cell, _)| self.target(cell));
+        let differences =
+            compare((self.cache, self.source, self.epoch), &Vec::from_iter(targets), Fence::Skip)
+                .await?;
+        // The other phases meet every row that Postgres has, and it must be counted once.
+        let only_here = differences
+            .into_iter()
+            .filter(|seen| seen.source.is_none() || seen.fault == Fault::Stray);
+        found.suspects.extend(only_here.map(|seen| seen.target));
+        Ok(if at == 0 { Cursor::Nights(None) } else { Cursor::Scan { redis_run, at } })
+    }
+
+    async fn city(&self, city: &Id, after: Option<Id>, found: &mut Found) -> Result<Cursor> {
+        let hotels = self.children(Table::Hotels, city).await?;
+        let next: Vec<_> = hotels
+            .iter()
+            .filter(|id| Some(*id) > after.as_ref())
+            .take(HOTELS_PER_STEP_MAX)
+            .collect();
+        for hotel in &next {
+            self.sift(
+                vec![Target::Field(Cell::member(&Key::Hotel((*hotel).clone()), city))],
+                found,
+            )
+            .await?;
+            self.hotel(hotel, found).await?;
+        }
+        Ok(next.last().map_or(Cursor::End, |last| Cursor::CityAfter((*last).clone())))
+    }
+
+    async fn hotel(&self, hotel: &Id, found: &mut Found) -> Result<()> {
+        let rooms = Vec::from_iter(self.children(Table::Rooms, hotel).await?);
+        let members =
+            rooms.iter().map(|room| Target::Field(Cell::member(&Key::Room(room.clone()), hotel)));
+        found.rows_read += 1;
+        self.sift(members.chain([Target::Row(Key::Hotel(hotel.clone()))]).collect(), found).await?;
+        for rooms in rooms.chunks(ROOMS_PER_READ_MAX) {
+            self.rooms(rooms, found).await?;
+        }
+        Ok(())
+    }
+
+    async fn rooms(&self, rooms: &[Id], found: &mut Found) -> Result<()> {
+        found.rows_read += rooms.len() as u64;
+        self.sift(rooms.iter().cloned().map(Key::Room).map(Target::Row).collect(), found).await?;
+        self.sift_nights(rooms, self.source.nights(rooms, self.dates).await?, found).await
+    }
+
+    /// Those that either side lists.
+    async fn children(&self, table: Table, parent: &Id) -> Result<BTreeSet<Id>> {
+        let parent = std::slice::from_ref(parent);
+        let cached = read::members(self.cache, table, parent).await?.concat();
+        Ok(self.source.children(table, parent).await?.into_iter().chain(cached).collect())
+    }
+
+    async fn sift(&self, targets: Vec<Target>, found: &mut Found) -> Result<()> {
+        let differences =
+            compare((self.cache, self.source, self.epoch), &targets, Fence::Skip).await?;
+        found.suspects.extend(differences.into_iter().map(|difference| difference.target));
+        Ok(())
+    }
+
+    /// As `sift`, for whole rooms whose nights have been read in one range scan.
+    async fn sift_nights(
+        &self,
+        rooms: &[Id],
+        nights: Vec<(Key, Row)>,
+        found: &mut Found,
+    ) -> Result<()> {
+        found.rows_read += nights.len() as u64;
+        let mut unmatched: BTreeMap<_, _> = nights.into_iter().collect();
+        // A month that the index lacks is not read, so its nights stay unmatched.
+        let hashes = Vec::from_iter(read::months(self.cache, rooms, self.dates).await?);
+        let cells = read::cells(self.cache, &hashes).await?;
+        let now = Version::fenced(self.epoch.number, self.source.wal().await?.inserted);
+        found.suspects.extend(cells.into_iter().filter_map(|(cell, bytes)| {
+            match self.target(cell)? {
+                Target::Row(key) => judge(&key, Some(&bytes), unmatched.remove(&key).as_ref(), now)
+                    .map(|_| Target::Row(key)),
+                stray => Some(stray),
+            }
+        }));
+        found.suspects.extend(unmatched.into_keys().map(Target::Row));
+        Ok(())
+    }
+
+    /// None for a night outside the walk's dates.
+    fn target(&self, cell: Cell) -> Option<Target> {
+        match cell.key() {
+            Some(key) => {
+                key.date().is_none_or(|date| self.dates.contains(date)).then_some(Target::Row(key))
+            }
+            None => Some(Target::Field(cell)),
+        }
+    }
+}
