@@ -7,10 +7,12 @@ SERVER_PACKAGES=(
   "initdb:postgresql-$POSTGRES_MAJOR"
   "redis-server:redis-server=5:7.0.*"
   "prometheus:prometheus=2.42.*"
+  "prometheus-alertmanager:prometheus-alertmanager=0.25.*"
   "shellcheck:shellcheck"
 )
 BUILD_PACKAGES=(cc:build-essential g++:build-essential make:make curl:curl pkg-config:pkg-config
   java:openjdk-17-jre-headless mvn:maven)
+TEST_PACKAGES=(chromium:chromium chromedriver:chromium-driver npm:npm)
 
 missing_packages() {
   local entry
@@ -23,10 +25,11 @@ require_apt() {
   command -v apt-get >/dev/null || die "./dev installs with apt-get. Put these on PATH, or use Compose: $*"
 }
 
-install_build_tools() {
+install_packages() {
   local packages as_root=()
-  mapfile -t packages < <(missing_packages "${BUILD_PACKAGES[@]}")
+  mapfile -t packages < <(missing_packages "$@")
   [ -e /usr/include/zlib.h ] || packages+=(zlib1g-dev)
+  [ -e /usr/include/openssl/ssl.h ] || packages+=(libssl-dev)
   if [ ${#packages[@]} -gt 0 ]; then
     require_apt "${packages[@]}"
     [ "$(id -u)" = 0 ] || as_root=(sudo)
@@ -34,7 +37,6 @@ install_build_tools() {
     "${as_root[@]}" apt-get -qq update >&2
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${packages[@]}" >&2
   fi
-  command -v cargo >/dev/null || die "Rust is missing: install it from https://rustup.rs"
 }
 
 unpack_servers() {
@@ -51,6 +53,13 @@ unpack_servers() {
     die "could not download ${packages[*]}. Off Debian 12, put those programs on PATH, or use Compose."
   for deb in "$work"/archives/*.deb; do dpkg-deb --extract "$deb" "$UNPACKED"; done
   rm -rf "$work"
+  relocate_alertmanager
+}
+
+# Debian builds the templates' path into the program, with no flag for it. This makes it relative.
+relocate_alertmanager() {
+  local program=$UNPACKED/usr/bin/prometheus-alertmanager
+  [ ! -f "$program" ] || LC_ALL=C sed -i 's|/usr\(/share/prometheus/alertmanager\)|usr/\1|g' "$program"
 }
 
 copy_jars() {
@@ -68,12 +77,20 @@ fetch_jars() {
 
 install_all() {
   mkdir -p "$TOOLS"
-  install_build_tools
+  install_packages "${BUILD_PACKAGES[@]}"
+  command -v cargo >/dev/null || die "Rust is missing: install it from https://rustup.rs"
   unpack_servers
   fetch_jars
 }
 
+install_test_tools() {
+  install_all
+  install_packages "${TEST_PACKAGES[@]}"
+  [ api/console/node_modules -nt api/console/package-lock.json ] || npm --prefix api/console ci --silent >&2
+}
+
 build_release() {
   install_all
-  cargo build --release --locked "${@/#/--package=}"
+  # The whole workspace decides the dependencies' features, so that they are built only once.
+  cargo build --release --locked --workspace "${@/#/--bin=}"
 }

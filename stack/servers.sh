@@ -1,12 +1,13 @@
 # shellcheck shell=bash
 # How each server runs. run_NAME DIR PORT becomes the server; ready_NAME PORT says whether it answers.
 
-SERVERS=(postgres redis kafka connect prometheus)
+SERVERS=(postgres redis kafka connect prometheus alertmanager)
 
 java_main() {
   local heap=$1
   shift
   exec java "-Xmx$heap" -XX:+UseParallelGC -Dorg.slf4j.simpleLogger.showDateTime=true \
+    -Dorg.slf4j.simpleLogger.log.org.apache.kafka.clients.NetworkClient=error \
     "-Dorg.slf4j.simpleLogger.defaultLogLevel=${JAVA_LOG_LEVEL:-warn}" -cp "$JARS/kafka/*" "$@"
 }
 
@@ -43,17 +44,32 @@ run_kafka() {
 ready_kafka() { port_is_open "$1"; }
 
 run_connect() {
+  cd "$JARS" || exit
   java_main 1g org.apache.kafka.connect.cli.ConnectDistributed "$ROOT/deploy/kafka/connect.properties"
 }
 ready_connect() { curl --silent --fail --max-time 5 "http://127.0.0.1:$1/health"; }
 
+targets() { printf '[{"targets": ["127.0.0.1:%s"]}]\n' "$1"; }
+
 run_prometheus() {
   mkdir -p "$1"
-  cp "$ROOT"/deploy/prometheus/*.yml "$1"
-  printf '[{"targets": ["127.0.0.1:%s"]}]\n' "$LASTROOM_PORT" >"$1/targets.json"
+  cp "$ROOT"/deploy/prometheus/{prometheus,rules}.yml "$1"
+  targets "$LASTROOM_PORT" >"$1/targets.json"
+  targets "$ALERTMANAGER_PORT" >"$1/alertmanagers.json"
   exec prometheus --config.file "$1/prometheus.yml" --storage.tsdb.path "$1/data" --web.listen-address "127.0.0.1:$2"
 }
 ready_prometheus() { curl --silent --fail --max-time 5 "http://127.0.0.1:$1/-/ready"; }
+
+run_alertmanager() {
+  mkdir -p "$1"
+  cp "$DATA/token" "$1/token"
+  sed -e "s|lastroom:8080|127.0.0.1:$LASTROOM_PORT|" -e "s|127.0.0.1:9099|127.0.0.1:$CHANNEL_PORT|" \
+    -e "s|/run/secrets/token|$1/token|" "$ROOT/deploy/alertmanager/alertmanager.yml" >"$1/alertmanager.yml"
+  [ ! -d "$UNPACKED" ] || cd "$UNPACKED" || exit
+  exec prometheus-alertmanager --config.file "$1/alertmanager.yml" --storage.path "$1/data" \
+    --web.listen-address "127.0.0.1:$2" --cluster.listen-address ''
+}
+ready_alertmanager() { ready_prometheus "$1"; }
 
 kafka_tool() {
   local tool=${1:-} class
@@ -72,13 +88,15 @@ kafka_tool() {
   java_main 256m -XX:TieredStopAtLevel=1 "$class" "$@"
 }
 
-# For trials: becomes one more server, which its caller stops. A standby copies the Postgres at PRIMARY_PORT.
+# For trials: becomes one more server, which its caller stops. Each NAME=PORT says where a peer is.
+# A standby copies the Postgres at PRIMARY_PORT.
 scratch_server() {
-  local kind=$1 folder=$DATA/scratch/$2 port=$3 primary_port=${4:-}
+  local kind=$1 folder=$DATA/scratch/$2 port=$3 PRIMARY_PORT=$POSTGRES_PORT peer
+  for peer in "${@:4}"; do local "${peer?}"; done
   if [ "$kind" = standby ]; then
     postgres_folder "$folder"
     cd "$folder" || exit
-    "${AS_POSTGRES[@]}" pg_basebackup --port "$primary_port" --pgdata . --write-recovery-conf --checkpoint fast --no-sync
+    "${AS_POSTGRES[@]}" pg_basebackup --port "$PRIMARY_PORT" --pgdata . --write-recovery-conf --checkpoint fast --no-sync
     kind=postgres
   fi
   "run_$kind" "$folder" "$port"

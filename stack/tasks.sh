@@ -2,6 +2,10 @@
 # The commands that bring a stack up, use it and take it down.
 
 DEMO_PIDS=()
+# No secret: the demo holds made-up rows, and serves loopback alone.
+DEMO_TOKEN=lastroom-demo
+# Slow enough to watch the cache heal.
+DEMO_ROWS_PER_SECOND=1500
 
 run_up() {
   build_release lastroom
@@ -36,11 +40,14 @@ run_demo() {
   build_release lastroom
   trap stop_demo EXIT
   trap 'exit 0' INT TERM
+  mkdir -p "$DATA"
+  printf '%s' "$DEMO_TOKEN" >"$DATA/token"
   stack_up
+  printf '\n[demo]\nconnector_url = "%s"\npublication = "lastroom"\n' "$CONNECT_URL/connectors/hotels" >>"$DATA/lastroom.toml"
   prepare_pipeline
   eval "$(print_env)"
   "$BIN/lastroom" simulate --hotels 60 --nights 60 --rate 0 >&2
-  "$BIN/lastroom" run >"$DATA/lastroom.log" 2>&1 &
+  LASTROOM_BATCH__ROWS_PER_SECOND=$DEMO_ROWS_PER_SECOND "$BIN/lastroom" run >"$DATA/lastroom.log" 2>&1 &
   DEMO_PIDS+=($!)
   await_lastroom "$LASTROOM_URL/v1/hotels/1/availability?$stay"
   "$BIN/lastroom" simulate --rate 20 >"$DATA/simulator.log" 2>&1 &
@@ -49,9 +56,10 @@ run_demo() {
 
 lastroom is running, with 20 bookings and cancellations a second.
 
-  Open        $LASTROOM_URL/
+  Open        $LASTROOM_URL/#token=$DEMO_TOKEN
   Ask         curl '$LASTROOM_URL/v1/hotels/1/availability?$stay'
-  Prometheus  $PROMETHEUS_URL
+  Status      eval "\$(./dev env)" && target/release/lastroom status
+  Alerts      $PROMETHEUS_URL/classic/alerts
   Logs        $DATA
 
 Ctrl-C stops everything.
@@ -69,15 +77,18 @@ trial_stack_up() {
 }
 
 run_linters() {
-  install_all
+  install_test_tools
   shellcheck --external-sources --check-sourced dev .ci/run
-  promtool check config --syntax-only deploy/prometheus/prometheus.yml
+  promtool check config deploy/prometheus/prometheus.yml
+  promtool test rules deploy/prometheus/rules.test.yml
+  amtool check-config deploy/alertmanager/alertmanager.yml
+  npm --prefix api/console run --silent lint
   cargo fmt --all --check
   cargo clippy --workspace --all-targets --locked -- -D warnings
 }
 
 run_tests() {
-  install_all
+  install_test_tools
   [ $# -gt 0 ] || run_linters
   cargo test --workspace --locked --no-run
   trial_stack_up

@@ -7,6 +7,7 @@ mod audit;
 pub mod compare;
 mod guard;
 mod healer;
+mod order;
 mod planner;
 mod settings;
 mod slice;
@@ -22,6 +23,7 @@ use topics::Kafka;
 
 pub use self::{
     audit::Audited,
+    order::Order,
     settings::{AuditSettings, RepairSettings, Schedule, Settings},
 };
 

@@ -43,7 +43,7 @@ fn urgency(run: &Run) -> u8 {
         (Trigger::Stall, _) => 0,
         _ if is_part => 1,
         (Trigger::Incident, Some(Class::Loss | Class::BadRows)) => 2,
-        (Trigger::Schedule | Trigger::Manual, _) => 3,
+        (Trigger::Schedule | Trigger::Manual | Trigger::Alert, _) => 3,
         (Trigger::Incident, _) => 4,
         (Trigger::Rolling, _) => 5,
     }
@@ -70,7 +70,7 @@ async fn advance(
         Err(error) => {
             let note = format!("{error:#}");
             if run.note.replace(note.clone()).is_none() {
-                tracing::warn!(run = run.id, reason = ?note, "run is waiting");
+                tracing::warn!(run = run.id, reason = note, "run is waiting");
             }
             started.elapsed() + RETRY_DELAY
         }
@@ -80,7 +80,7 @@ async fn advance(
     {
         RUNS.with([run.trigger.into(), run.status.into()]).increment(1);
         if run.status == RunStatus::Failed {
-            tracing::error!(run = run.id, reason = ?run.note, "run failed");
+            tracing::error!(run = run.id, reason = run.note, "run failed");
         }
     }
     Ok(rest)

@@ -13,6 +13,7 @@ const MEMBER: &str = "member";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Applied {
     pub key: Key,
+    pub before: Option<Entry>,
     /// What the cell holds now, which is the older entry if the change was refused.
     pub stored: Option<Entry>,
     /// False only for a correction that confirmed the value. Any other outcome may be a
@@ -37,10 +38,10 @@ pub async fn apply(store: &impl Store, instructions: Vec<Instruction>) -> Result
         let offered = Entry { version: change.version, row: change.row };
         let confirms = |held: &Entry| held.row == offered.row && held.version < offered.version;
         let is_news = streamed || !before.as_ref().is_some_and(confirms);
-        let (stored, lost) =
-            if admitted { (Some(offered), before) } else { (before, Some(offered)) };
-        leaves.extend(leave(&change.key, stored.as_ref(), lost.as_ref()));
-        applied.push(Applied { key: change.key, stored, is_news });
+        let (held, offered) = (before.as_ref(), Some(&offered));
+        let (stored, lost) = if admitted { (offered, held) } else { (held, offered) };
+        leaves.extend(leave(&change.key, stored, lost));
+        applied.push(Applied { key: change.key, stored: stored.cloned(), before, is_news });
     }
     store.write(&sorted(leaves)).await?;
     Ok(applied)

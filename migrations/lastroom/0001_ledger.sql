@@ -45,6 +45,8 @@ create table lastroom.runs (
     -- Where the walk goes on. Only the batch role reads it.
     place jsonb,
     note text,
+    -- The firing of an alert that asked for it.
+    alert text unique,
     deletes_confirmed boolean not null default false,
     created_at timestamptz not null default now(),
     started_at timestamptz,

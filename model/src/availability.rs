@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Hotel, Id, Night, Room};
+use crate::{Hotel, Id, Night, Persuasion, PersuasionRule, Room};
 
 /// A hotel with its rooms, each with one slot for every night of a stay.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,46 +60,6 @@ pub enum Status {
     Available,
     SoldOut,
     Unknown,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct Persuasion {
-    pub level: Level,
-    pub text: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Level {
-    LastRoom,
-    FewLeft,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct PersuasionRule {
-    pub threshold: u32,
-}
-
-impl Default for PersuasionRule {
-    fn default() -> Self {
-        Self { threshold: 5 }
-    }
-}
-
-impl PersuasionRule {
-    fn claim(&self, rooms_left: u32) -> Option<Persuasion> {
-        (1..=self.threshold).contains(&rooms_left).then(|| match rooms_left {
-            1 => Persuasion {
-                level: Level::LastRoom,
-                text: "Almost gone! Last room left at this price on our site".into(),
-            },
-            _ => Persuasion {
-                level: Level::FewLeft,
-                text: format!("Only {rooms_left} rooms left at this price on our site"),
-            },
-        })
-    }
 }
 
 impl HotelStock {
@@ -171,6 +131,7 @@ impl HotelAnswer {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Level;
 
     fn night(available: i32, price: &str) -> Option<Night> {
         Some(Night {

@@ -13,7 +13,11 @@ const LATEST_ZONE: SignedDuration = SignedDuration::from_hours(12);
 
 pub fn date_from_epoch_days(days: i64) -> Option<Date> {
     let midnight = Timestamp::from_second(days.checked_mul(DAY_SECONDS)?).ok()?;
-    Some(Offset::UTC.to_datetime(midnight).date())
+    Some(utc_date(midnight))
+}
+
+pub fn utc_date(moment: Timestamp) -> Date {
+    Offset::UTC.to_datetime(moment).date()
 }
 
 pub fn epoch_days(date: Date) -> i32 {
@@ -27,7 +31,7 @@ pub fn parse_date(text: &str) -> Option<Date> {
 
 /// The nights that are cached at `now`: those of every month not yet over in all time zones.
 pub fn horizon(now: Timestamp) -> Dates {
-    let first = Offset::UTC.to_datetime(now - LATEST_ZONE).date().first_of_month();
+    let first = utc_date(now - LATEST_ZONE).first_of_month();
     Dates { first, last: LAST_DATE }
 }
 

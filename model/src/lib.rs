@@ -10,26 +10,30 @@ mod harm;
 mod id;
 mod incident;
 mod offsets;
+mod persuasion;
 mod row;
 mod scope;
 mod share;
+mod sighting;
 mod stay;
 mod trust;
 mod version;
 
-pub use availability::{
-    HotelAnswer, HotelStock, Level, Persuasion, PersuasionRule, RoomAnswer, RoomStock, Status,
+pub use availability::{HotelAnswer, HotelStock, RoomAnswer, RoomStock, Status};
+pub use calendar::{
+    Date, Dates, Month, date_from_epoch_days, epoch_days, horizon, parse_date, utc_date,
 };
-pub use calendar::{Date, Dates, Month, date_from_epoch_days, epoch_days, horizon, parse_date};
 pub use change::{Change, Digest, Discard, Instruction, Origin};
 pub use epoch::{Epoch, Epochs, Lineage, Succession, Witness, succession};
 pub use harm::Harm;
 pub use id::{ID_BYTES_MAX, Id};
 pub use incident::{Class, Sign};
 pub use offsets::{Offsets, Partition, Position};
+pub use persuasion::{Level, Markets, Persuasion, PersuasionRule};
 pub use row::{Hotel, Key, Night, Room, Row, TEXT_BYTES_MAX, Table};
 pub use scope::Scope;
 pub use share::Share;
+pub use sighting::{Sighting, time_to_sell};
 pub use stay::{STAY_NIGHTS_MAX, Stay, StayError};
 pub use trust::{DOUBTED_SCOPES_MAX, Trust};
 pub use version::Version;

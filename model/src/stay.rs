@@ -45,6 +45,12 @@ impl Stay {
         Self(Dates { first: date, last: date })
     }
 
+    /// Up to `count` nights, as far as the calendar goes.
+    pub fn starting(first: Date, count: u8) -> Self {
+        let last = first.saturating_add(jiff::Span::new().days(count.saturating_sub(1)));
+        Self(Dates { first, last })
+    }
+
     pub fn dates(self) -> Dates {
         self.0
     }

@@ -1,1 +1,131 @@
+//! Measures how wrong the cache is: `sample` draws room-nights, `check` compares each with the
+//! hotels API, `round` sums that up, and `blame` says what to repair.
+//!
+//! Internal to lastroom: this API may change in any release.
 
+mod blame;
+mod check;
+mod oracle;
+mod round;
+mod sample;
+
+use std::{num::NonZeroU16, time::Duration};
+
+use anyhow::{Result, ensure};
+use cache::{Freshness, Redis};
+use model::Share;
+use serde::Deserialize;
+use service::{
+    Shutdown,
+    metrics::{CHECKS, HOTELS_API_UP, MISMATCH_BOUND, MISMATCH_RATIO, MISMATCHES},
+    persist,
+};
+use source::{Ledger, Source};
+
+pub use self::{
+    oracle::{HotelsApiSettings, Oracle},
+    round::{Mismatch, ROUND_STATE, Round},
+};
+
+/// After a round in which nothing could be checked, the next comes at least this soon.
+const EMPTY_ROUND_PAUSE_MAX: Duration = Duration::from_secs(5);
+/// A scope that is wrong again this soon after its repair was too narrow.
+const RECURRENCE_PERIOD: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    #[serde(with = "humantime_serde")]
+    pub interval: Duration,
+    pub sample: NonZeroU16,
+    pub risky_sample: u16,
+    pub threshold: Share,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            interval: Duration::from_secs(60),
+            sample: NonZeroU16::new(200).expect("not zero"),
+            risky_sample: 100,
+            threshold: 0.01.try_into().expect("a share"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Reconciler {
+    pub redis: Redis,
+    pub source: Source,
+    pub ledger: Ledger,
+    pub oracle: Oracle,
+    pub freshness: Freshness,
+    /// The highest count at which any market shows a persuasion.
+    pub low_count: u32,
+    pub settings: Settings,
+}
+
+impl Reconciler {
+    pub async fn run(self, shutdown: Shutdown) {
+        publish_ratio(None);
+        let rounds = async {
+            loop {
+                let step = || async { self.step().await.inspect_err(|_| publish_ratio(None)) };
+                tokio::time::sleep(persist("reconciler", step).await).await;
+            }
+        };
+        shutdown.run_until_cancelled(rounds).await;
+    }
+
+    /// One round of sampling, which changes nothing.
+    pub async fn round(&self) -> Result<Round> {
+        let cache = self.redis.connect().await?;
+        let held = cache.trust().await?;
+        ensure!(held.is_filled(), "Redis is empty or being filled");
+        let probes = sample::draw(self, &cache).await?;
+        Ok(Round::of(held.now, check::all(self, &cache, probes).await?))
+    }
+
+    /// Returns the pause before the next round.
+    async fn step(&self) -> Result<Duration> {
+        let sooner = self.settings.interval.min(EMPTY_ROUND_PAUSE_MAX);
+        let before = self.redis.connect().await?.trust().await?;
+        if !before.is_filled() {
+            publish_ratio(None);
+            return Ok(sooner);
+        }
+        let round = self.round().await?;
+        publish(&round);
+        self.ledger.set_state(ROUND_STATE, &round.abridged()).await?;
+        if !round.mismatches.is_empty() {
+            let repaired = self.ledger.repaired_scopes(RECURRENCE_PERIOD).await?;
+            let history = blame::History {
+                trust: before.trust.unwrap_or_default(),
+                repaired: repaired.into_iter().map(|(scope, _)| scope).collect(),
+            };
+            for report in blame::reports(&round, self.settings.threshold, &history) {
+                self.ledger.report(&report).await?;
+            }
+        }
+        Ok(if round.checked == 0 { sooner } else { self.settings.interval })
+    }
+}
+
+fn publish(round: &Round) {
+    let wrong = round.mismatches.len() as u64;
+    CHECKS.with(["match"]).increment(round.checked - wrong - round.busy);
+    CHECKS.with(["mismatch"]).increment(wrong);
+    CHECKS.with(["busy"]).increment(round.busy);
+    CHECKS.with(["failed"]).increment(round.failed);
+    for mismatch in &round.mismatches {
+        MISMATCHES.with([mismatch.kind.into()]).increment(1);
+    }
+    HOTELS_API_UP.get().set(u8::from(round.failed == 0));
+    publish_ratio(Some(round));
+}
+
+/// A ratio that could not be measured must not pass for a good one.
+fn publish_ratio(round: Option<&Round>) {
+    MISMATCH_RATIO.get().set(round.and_then(|round| round.ratio).unwrap_or(f64::NAN));
+    MISMATCH_BOUND.get().set(round.and_then(|round| round.upper_bound).unwrap_or(f64::NAN));
+}

@@ -71,6 +71,7 @@ pub fn describe() {
 const LATENCIES: &[f64] =
     &[0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 60.];
 const OUTAGES: &[f64] = &[1., 2., 5., 10., 15., 30., 60., 120., 300., 600., 1800., 3600., 14400.];
+pub const SALES: &[f64] = &[1., 10., 60., 300., 1200., 3600., 21600., 86400.];
 
 macro_rules! catalogue {
     ($($constant:ident: $kind:ident $(($buckets:expr))? $name:literal [$($label:literal),*] $help:literal;)*) => {
@@ -86,6 +87,8 @@ macro_rules! catalogue {
 catalogue! {
     FRESH: Gauge "lastroom_fresh" []
         "1 while the mark is young and no loss is open, else 0.";
+    DIAGNOSIS: Gauge "lastroom_diagnosis" ["cause"]
+        "1 for the cause that `lastroom status` and the console name, else 0.";
     MARK_AGE: Gauge "lastroom_mark_age_seconds" []
         "Age of the freshness mark. It keeps rising while Redis is unreachable or has no mark.";
     LAG: Gauge "lastroom_lag_records" ["input"]
@@ -100,8 +103,8 @@ catalogue! {
         "Incidents that wait for a repair.";
     AWAITING_PERSON: Gauge "lastroom_awaiting_confirmation" ["what"]
         "1 while a mass deletion or a different database waits for a person.";
-    LAST_SUCCESS: Gauge "lastroom_last_success_timestamp_seconds" ["job"]
-        "When the scheduled window or the rolling audit last succeeded. 0 if it never has.";
+    LAST_SUCCESS: Gauge "lastroom_last_success_timestamp_seconds" ["net"]
+        "When the scheduled window, the rolling audit or a sample last succeeded. 0 if none has.";
     RECURRING_DRIFT: Gauge "lastroom_recurring_drift_scopes" []
         "Scopes found wrong at least three times in the past hour.";
     CHANGES: Counter "lastroom_changes_total" ["input"]
@@ -138,6 +141,10 @@ catalogue! {
         "The ratio over the whole cache is below this with 95% confidence (Wilson, one-sided).";
     HOTELS_API_UP: Gauge "lastroom_hotels_api_up" []
         "1 if the hotels API answered every request of the last round, else 0.";
+    TIME_TO_SELL: Histogram(SALES) "lastroom_last_room_time_to_sell_seconds" []
+        "From the reopening of a sold-out night to its next sell-out, by commit times.";
+    EVIDENCE_OVERFLOWS: Counter "lastroom_evidence_overflows_total" []
+        "Batches that pushed older changes to low counts out of Redis before Postgres had them.";
     REQUESTS: Histogram(LATENCIES) "lastroom_http_request_seconds" ["route", "status"]
         "Time to answer an availability request.";
     TASK_FAILURES: Counter "lastroom_task_failures_total" ["task"]

@@ -28,7 +28,7 @@ where
         failures += 1;
         TASK_FAILURES.with([task]).increment(1);
         if failures.is_power_of_two() {
-            tracing::warn!(task, failures, error = ?format!("{error:#}"), "failed, will retry");
+            tracing::warn!(task, failures, error = format!("{error:#}"), "failed, will retry");
         }
         tokio::time::sleep(delay).await;
         delay = RETRY_DELAY_MAX.min(delay * 2);

@@ -1,5 +1,6 @@
 //! lastroom's own records, in the schema `lastroom`.
 
+pub mod evidence;
 mod incidents;
 mod lease;
 pub mod run;

@@ -9,6 +9,7 @@ mod tables;
 pub use connection::{Postgres, Settings, explained};
 pub use ledger::{
     Incident, Ledger, Report,
+    evidence::{LowCount, Span},
     run::{Mode, Request, Run, RunStatus, Tally, Trigger, Work},
 };
 pub use tables::{

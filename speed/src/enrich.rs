@@ -26,7 +26,7 @@ pub trait Sink: Sync {
 
 /// A batch that is in Redis, and not yet in the enriched topic.
 pub struct Written {
-    applied: Vec<Applied>,
+    pub applied: Vec<Applied>,
     /// What the count of batches is if no other instance has written since this one began.
     count_if_alone: u64,
 }

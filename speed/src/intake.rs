@@ -6,12 +6,17 @@ use std::{
 };
 
 use anyhow::Result;
-use model::{Change, Dates, Epochs, Instruction, Key, Offsets, Origin, Row, Scope, Sign, Table};
+use jiff::Timestamp;
+use model::{
+    Change, Dates, Epochs, Instruction, Key, Offsets, Origin, Row, Scope, Sighting, Sign, Table,
+};
 use source::Report;
 use topics::{
     Input, Names, Outgoing, Record, corrections, dead_letter,
     debezium::{self, Decoder, Event, UNAVAILABLE},
 };
+
+use crate::evidence;
 
 /// Dead letters about more scopes than this, in one batch, put everything in doubt.
 const DEAD_SCOPES_MAX: usize = 20;
@@ -32,6 +37,8 @@ pub struct Batch {
     /// By position in [`Input::ALL`].
     pub counts: [u64; Input::ALL.len()],
     pub oldest_commit_ms: Option<i64>,
+    /// Every streamed change of a night, in order. Redis keeps only the last of each night's.
+    pub steps: Vec<Sighting>,
 }
 
 impl Intake {
@@ -100,6 +107,11 @@ impl Intake {
                 batch.oldest_commit_ms.into_iter().chain(event.committed_ms).min();
         }
         let version = event.version(self.epoch_of(record));
+        if let Some(committed) = event.committed_ms.filter(|_| !event.is_snapshot()) {
+            let step = evidence::sighting(&event.key, event.row.as_ref(), version);
+            let committed_at = Timestamp::from_millisecond(committed).ok();
+            batch.steps.extend(step.map(|step| Sighting { committed_at, held: false, ..step }));
+        }
         Ok(Some(Instruction::Change(Change {
             key: event.key,
             row: event.row,
@@ -136,6 +148,7 @@ impl Batch {
             signs: BTreeMap::new(),
             counts: Default::default(),
             oldest_commit_ms: None,
+            steps: Vec::new(),
         }
     }
 

@@ -3,6 +3,7 @@
 //! Internal to lastroom: this API may change in any release.
 
 pub mod enrich;
+pub mod evidence;
 mod intake;
 pub mod mark;
 mod pump;
@@ -28,6 +29,9 @@ pub struct Speed {
     pub source: Source,
     pub ledger: Ledger,
     pub freshness: Freshness,
+    pub evidence: evidence::Settings,
+    /// The highest count at which any market shows a persuasion.
+    pub low_count: u32,
 }
 
 impl Speed {

@@ -19,12 +19,13 @@ use anyhow::Result;
 use jiff::Timestamp;
 use model::Offsets;
 use service::{persist, repeat};
+use source::Span;
 
 pub use self::{
     chain::{CHAIN_STATE, Chain},
     epoch::adopt,
 };
-use crate::Speed;
+use crate::{Speed, evidence};
 
 const BEAT_PERIOD: Duration = Duration::from_millis(500);
 const SURVEY_PERIOD: Duration = Duration::from_millis(200);
@@ -41,6 +42,8 @@ struct Progress {
     arrived: VecDeque<(Timestamp, u64)>,
     /// Beats that the slot has passed, each with the ends that the checkpoints must pass.
     surveyed: VecDeque<(Timestamp, Offsets)>,
+    /// As it was last saved.
+    span: Option<Span>,
 }
 
 struct Term<'a> {
@@ -58,6 +61,7 @@ pub(crate) async fn term(speed: &Speed) -> Result<()> {
         repeat("survey", SURVEY_PERIOD, || term.survey()),
         repeat("mark", PUBLISH_PERIOD, || term.publish()),
         repeat("watch", WATCH_PERIOD, || watch::look(speed)),
+        evidence::keep(speed),
     );
     Ok(())
 }

@@ -19,6 +19,7 @@ use topics::{Input, Outgoing, Publisher, Reader};
 use crate::{
     Speed,
     enrich::{self, Sink},
+    evidence,
     intake::{Batch, Intake},
 };
 
@@ -116,7 +117,12 @@ impl Pump<'_> {
                     .get()
                     .record((Timestamp::now().as_millisecond() - committed).max(0) as f64 / 1e3);
             }
-            enrich::publish(&self.cache, &self.enriched(), written).await?;
+            let sightings = evidence::select(self.speed, batch.steps, &written.applied);
+            let sink = self.enriched();
+            tokio::try_join!(
+                evidence::post(&self.cache, &sightings),
+                enrich::publish(&self.cache, &sink, written),
+            )?;
         }
         for (input, count) in
             Input::ALL.into_iter().zip(batch.counts).filter(|(_, count)| *count > 0)

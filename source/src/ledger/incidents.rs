@@ -57,7 +57,7 @@ impl Ledger {
         let detail: String = detail.chars().filter(|c| *c != '\0').take(DETAIL_CHARS_MAX).collect();
         let query = query.bind(<&str>::from(sign)).bind(Json(scope)).bind(&detail);
         if query.fetch_one(&self.pool).await.map_err(explained)? {
-            tracing::warn!(%sign, scope = ?scope.to_string(), ?detail, "incident opened");
+            tracing::warn!(%sign, scope = scope.to_string(), detail, "incident opened");
             INCIDENTS.with([sign.into()]).increment(1);
             if let Some(delay) = unnoticed_for {
                 TIME_TO_DETECT.with([sign.class().into()]).record(*delay);
@@ -102,7 +102,7 @@ impl Ledger {
         for incident in self.all::<Incident>(query.bind(evidence).bind(run)).await? {
             let lasted =
                 incident.closed_at.unwrap_or(incident.opened_at).duration_since(incident.opened_at);
-            tracing::info!(sign = %incident.sign, scope = ?incident.scope.to_string(), run, "incident repaired");
+            tracing::info!(sign = %incident.sign, scope = incident.scope.to_string(), run, "incident repaired");
             TIME_TO_REPAIR.with([incident.sign.class().into()]).record(lasted.as_secs_f64());
         }
         Ok(())

@@ -16,6 +16,8 @@ pub enum Trigger {
     Incident,
     Schedule,
     Manual,
+    /// Alertmanager's webhook.
+    Alert,
     Rolling,
 }
 

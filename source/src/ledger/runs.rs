@@ -35,6 +35,16 @@ impl Ledger {
             .pop())
     }
 
+    /// None if this firing of an alert has had its run, or another alert's run has yet to end.
+    pub async fn enqueue_for_alert(&self, firing: &str, request: &Request) -> Result<Option<Run>> {
+        let query = sqlx::query_scalar(
+            "insert into lastroom.runs as r (trigger, request, alert) select 'alert', $1, $2
+             where not exists (select from lastroom.runs where trigger = 'alert' and finished_at is null)
+             on conflict (alert) do nothing returning to_jsonb(r)",
+        );
+        Ok(self.all(query.bind(Json(request)).bind(firing)).await?.pop())
+    }
+
     pub async fn run(&self, id: i64) -> Result<Option<Run>> {
         let query = sqlx::query_scalar("select to_jsonb(r) from lastroom.runs r where id = $1");
         Ok(self.all(query.bind(id)).await?.pop())

@@ -1,10 +1,12 @@
 //! Writes the trust record, by which every answer is judged.
 
 use anyhow::Result;
+use cache::Held;
 use model::{Scope, Sign, Trust};
 use source::Report;
 
 use super::{Term, epoch, take_latest, verdict};
+use crate::Speed;
 
 impl Term<'_> {
     /// The order of the reads matters. Speed records a loss before it moves a checkpoint past it,
@@ -43,12 +45,26 @@ impl Term<'_> {
                 verdict::trust(mark, witness, &ledger.open_incidents().await?)
             }
         };
+        // Before the swap: counts that follow an emptying must come after its record.
+        self.record(&held, &trust).await?;
         // If Redis was emptied meanwhile the swap is refused, and the next round starts from that.
         if cache.swap_trust(&held, &trust).await?
             && let Some(over) =
                 held.trust.and_then(|old| old.loss).filter(|old| trust.loss != Some(*old))
         {
             cache.forget_cleared(over).await?;
+        }
+        Ok(())
+    }
+
+    async fn record(&self, held: &Held, trust: &Trust) -> Result<()> {
+        let Speed { ledger, freshness, evidence, .. } = self.speed;
+        let last = self.progress().span.clone();
+        if evidence.enabled
+            && let Some(span) = verdict::span(last.as_ref(), (held, trust), freshness.max_age)
+        {
+            ledger.save_span(&span).await?;
+            self.progress().span = Some(span);
         }
         Ok(())
     }

@@ -1,10 +1,11 @@
 //! What may be vouched for, given the checkpoints and the open incidents.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
+use cache::Held;
 use jiff::Timestamp;
 use model::{Class, DOUBTED_SCOPES_MAX, Offsets, Scope, Sign, Trust, Witness};
-use source::Incident;
+use source::{Incident, Span};
 
 /// Whether everything in the tables' topics up to `ends` is in Redis. A checkpoint with no end
 /// belongs to a deleted topic, whose loss speed has not recorded yet.
@@ -37,4 +38,29 @@ pub fn trust(mark: Option<Timestamp>, witness: Witness, open: &[Incident]) -> Tr
         foreign: false,
         witness: Some(witness),
     }
+}
+
+/// The span to save for this trust record, unless `last` says it all.
+pub fn span(
+    last: Option<&Span>,
+    (held, trust): (&Held, &Trust),
+    age_max: Duration,
+) -> Option<Span> {
+    let now = held.now;
+    let mark = trust.mark.filter(|_| trust.is_current(now, age_max));
+    let new = Span {
+        began_at: now,
+        current_until: mark.map_or(now, |mark| mark + age_max),
+        loss: trust.loss.is_some(),
+        emptied: held.trust.is_none(),
+        doubts: trust.doubts.clone(),
+    };
+    let Some(last) = last else { return Some(new) };
+    let same = Span { began_at: last.began_at, current_until: last.current_until, ..new.clone() };
+    let (is_current, was_current) = (mark.is_some(), now < last.current_until);
+    if same != *last || is_current != was_current {
+        return Some(new);
+    }
+    let extended = Span { began_at: last.began_at, ..new };
+    (is_current && extended != *last).then_some(extended)
 }

@@ -1,0 +1,74 @@
+// The verdict and the pipeline.
+import { badge, byId, html, reason, show } from "./dom.js";
+import { askWithToken } from "./server.js";
+
+/** @type {Record<string, string>} */
+const HOP_NAMES = {
+  postgres: "Postgres",
+  debezium: "Debezium",
+  kafka: "Kafka",
+  speed: "Speed",
+  redis: "Redis",
+  batch: "Batch: sends corrections through Kafka",
+  reconciler: "Reconciler: checks Redis against the source",
+};
+const NETS = ["batch", "reconciler"];
+
+/** @type {Record<string, string>} */
+const DEMO_NOTES = {
+  "pause-capture": "Paused. The persuasions go once the mark is too old.",
+  "resume-capture": "Resumed.",
+  "lose-changes": "A third of the nights changed unseen. The next sample finds that.",
+  "empty-redis": "Emptied. It is filled again from Postgres.",
+};
+
+/** @param {string} tone @param {Pick<Status, "cause" | "headline" | "guests" | "detail" | "next_step">} verdict */
+function showVerdict(tone, { cause, headline, guests, detail, next_step }) {
+  byId("verdict").dataset.tone = tone;
+  document.title = `${headline} · lastroom`;
+  show("headline", headline);
+  show("cause", cause);
+  show("guests", guests);
+  show("detail", detail);
+  show("next-step", ...next_step.split("`").map((part, index) => (index % 2 ? html("kbd", {}, part) : part)));
+}
+
+/** @param {Status} status */
+export function showOverview(status) {
+  document.body.classList.remove("offline");
+  showVerdict(status.cause === "healthy" ? "good" : status.fresh ? "warn" : "bad", status);
+  byId("demo").hidden = !status.demo;
+  /** @param {Status["hops"][number]} state */
+  const box = ({ hop, broken, lag }) =>
+    html(
+      "li",
+      { "data-hop": hop, "data-tone": broken ? "bad" : "good" },
+      broken && badge("bad", "here"),
+      html("strong", {}, HOP_NAMES[hop] ?? hop),
+      html("small", {}, lag),
+    );
+  show("stream", ...status.hops.filter(({ hop }) => !NETS.includes(hop)).map(box));
+  show("nets", ...status.hops.filter(({ hop }) => NETS.includes(hop)).map(box));
+}
+
+/** @param {unknown} error */
+export function showOffline(error) {
+  document.body.classList.add("offline");
+  showVerdict("bad", {
+    cause: "",
+    headline: "This console has lost lastroom",
+    guests: "What is shown below is out of date.",
+    detail: reason(error),
+    next_step: "Check that the api role is running. This page keeps trying.",
+  });
+}
+
+export function startDemoButtons() {
+  for (const button of byId("demo").querySelectorAll("button")) {
+    const fault = button.dataset.fault ?? "";
+    button.onclick = async () => {
+      const done = askWithToken("POST", `v1/demo/${fault}`);
+      show("demo-note", await done.then(() => DEMO_NOTES[fault] ?? "", reason));
+    };
+  }
+}

@@ -1,0 +1,64 @@
+// A city as a guest would see it, through the public route.
+import { badge, byId, daysFromNow, empty, failure, field, formById, html, show } from "./dom.js";
+import { ask } from "./server.js";
+
+const HOTELS_SHOWN_MAX = 6;
+const form = formById("storefront-form");
+let path = "";
+
+/** @param {Hotel["rooms"][number]} room */
+function roomLine({ name, status, total_price, currency, persuasion }) {
+  const offer = status === "available" ? `${total_price ?? ""} ${currency ?? ""}` : badge("", status.replace("_", " "));
+  return html(
+    "li",
+    {},
+    html("div", { class: "row" }, html("span", {}, name), html("span", {}, offer)),
+    persuasion && html("div", { class: `persuasion ${persuasion.level}` }, persuasion.text),
+  );
+}
+
+/** @param {Hotel} hotel */
+function card({ name, fresh, rooms }) {
+  return html(
+    "article",
+    {},
+    html("div", { class: "row" }, html("h3", {}, name), fresh ? badge("good", "fresh") : badge("bad", "not fresh")),
+    rooms.length > 0 ? html("ul", {}, ...rooms.map(roomLine)) : empty("No rooms."),
+  );
+}
+
+/** @param {{hotels: Hotel[], next_cursor: string | null}} page */
+function listing({ hotels, next_cursor }) {
+  if (hotels.length === 0) return [empty("This city has no active hotels.")];
+  const cards = html("div", { class: "cards" }, ...hotels.map(card));
+  return next_cursor ? [cards, html("small", {}, `These are the first ${HOTELS_SHOWN_MAX} hotels.`)] : [cards];
+}
+
+export async function refreshStorefront() {
+  const asked = path;
+  const content = await ask(asked).then(listing, (error) => [failure(error)]);
+  if (asked === path) show("hotels", ...content);
+}
+
+function choose() {
+  const query = new URLSearchParams({ limit: String(HOTELS_SHOWN_MAX) });
+  for (const name of ["check_in", "check_out", "market"]) query.set(name, field(form, name).value);
+  path = `v1/cities/${encodeURIComponent(field(form, "city").value.trim())}/availability?${query}`;
+}
+
+/** @param {string[]} markets */
+export function offerMarkets(markets) {
+  byId("market-label").hidden = markets.length === 0;
+  show("market", html("option", { value: "" }, "default"), ...markets.map((name) => html("option", {}, name)));
+}
+
+export function startStorefront() {
+  field(form, "check_in").value = daysFromNow(1);
+  field(form, "check_out").value = daysFromNow(2);
+  choose();
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    choose();
+    refreshStorefront();
+  };
+}

@@ -1,0 +1,169 @@
+//! The routes that change state or read the source.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    extract::{
+        Path, Query, State,
+        rejection::{JsonRejection, PathRejection, QueryRejection},
+    },
+    http::{StatusCode, header},
+    response::IntoResponse,
+};
+use batch::Order;
+use jiff::Timestamp;
+use model::{Date, Id, Stay, parse_date};
+use serde::Deserialize;
+use source::{Ledger, Run, Trigger};
+use status::{Explanation, NIGHTS_EXPLAINED_MAX};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::{
+    Api,
+    problem::{Answer, Problem},
+};
+
+const NIGHTS_EXPLAINED_DEFAULT: u8 = 14;
+
+type RunId = Result<Path<i64>, PathRejection>;
+
+/// Exactly one of `since`, `hotel_id`, `city_id` and `all`.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReplayBody {
+    /// The rows changed within this period.
+    #[serde(default, with = "humantime_serde")]
+    #[schema(value_type = Option<String>, example = "1h")]
+    since: Option<Duration>,
+    #[schema(value_type = Option<String>)]
+    hotel_id: Option<GivenId>,
+    #[schema(value_type = Option<String>)]
+    city_id: Option<GivenId>,
+    #[serde(default)]
+    all: bool,
+    /// The first night to look at.
+    #[schema(format = Date)]
+    from: Option<String>,
+    /// The last night to look at.
+    #[schema(format = Date)]
+    to: Option<String>,
+    /// Counts the differences and sends nothing.
+    #[serde(default)]
+    dry_run: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "an id must be a whole number, or text of 1 to 128 bytes")]
+enum GivenId {
+    Text(Id),
+    Number(i64),
+}
+
+impl From<GivenId> for Id {
+    fn from(given: GivenId) -> Self {
+        match given {
+            GivenId::Text(id) => id,
+            GivenId::Number(number) => number.into(),
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Calendar {
+    /// The first night, today if absent.
+    #[param(format = Date)]
+    from: Option<String>,
+    /// 14 if absent.
+    #[param(minimum = 1, maximum = 31)]
+    nights: Option<u8>,
+}
+
+#[utoipa::path(post, path = "/v1/replays", tag = "admin", security(("token" = [])), request_body = ReplayBody,
+    responses(
+        (status = 202, description = "The queued run", body = Object),
+        (status = 400, description = "The body is wrong", body = Problem),
+        (status = 429, description = "Too many replays are waiting", body = Problem)))]
+pub async fn request_replay(
+    State(api): State<Arc<Api>>,
+    body: Result<Json<ReplayBody>, JsonRejection>,
+) -> Answer<impl IntoResponse> {
+    let Json(ReplayBody { since, hotel_id, city_id, all, from, to, dry_run }) = body?;
+    let (hotel, city) = (hotel_id.map(Id::from), city_id.map(Id::from));
+    let order =
+        Order { since, hotel, city, all, from: date("from", from)?, to: date("to", to)?, dry_run };
+    let request =
+        order.request(api.observer.source.wal().await?.now).map_err(Problem::bad_request)?;
+    let run = api.observer.ledger.enqueue(Trigger::Manual, &request).await?.ok_or_else(|| {
+        let detail = format!("{} replays are waiting already", Ledger::MANUAL_RUNS_MAX);
+        Problem::new(StatusCode::TOO_MANY_REQUESTS, detail)
+    })?;
+    Ok((StatusCode::ACCEPTED, [(header::LOCATION, format!("/v1/replays/{}", run.id))], Json(run)))
+}
+
+#[utoipa::path(get, path = "/v1/replays/{id}", tag = "admin", security(("token" = [])), params(("id" = i64, Path)),
+    responses(
+        (status = 200, description = "The run. Its status is done once Redis has it", body = Object),
+        (status = 404, description = "There is no such run", body = Problem)))]
+pub async fn replay(State(api): State<Arc<Api>>, id: RunId) -> Answer<Json<Run>> {
+    find(&api, id?.0).await
+}
+
+#[utoipa::path(delete, path = "/v1/replays/{id}", tag = "admin", security(("token" = [])), params(("id" = i64, Path)),
+    responses(
+        (status = 200, description = "The cancelled run", body = Object),
+        (status = 409, description = "It had already ended", body = Problem)))]
+pub async fn cancel(State(api): State<Arc<Api>>, id: RunId) -> Answer<Json<Run>> {
+    let Path(id) = id?;
+    let (cancelled, run) = (api.observer.ledger.cancel_run(id).await?, find(&api, id).await?);
+    cancelled.then_some(run).ok_or_else(|| Problem::new(StatusCode::CONFLICT, "the run has ended"))
+}
+
+#[utoipa::path(post, path = "/v1/replays/{id}/confirm", tag = "admin", security(("token" = [])), params(("id" = i64, Path)),
+    responses(
+        (status = 200, description = "The run, which may now delete what it found", body = Object),
+        (status = 409, description = "It is not held", body = Problem)))]
+pub async fn confirm(State(api): State<Arc<Api>>, id: RunId) -> Answer<Json<Run>> {
+    let run = api.observer.ledger.confirm_deletes(Some(id?.0)).await?.pop();
+    run.map(Json).ok_or_else(|| Problem::new(StatusCode::CONFLICT, "no held run has this id"))
+}
+
+#[utoipa::path(get, path = "/v1/hotels/{id}/explanation", tag = "admin", security(("token" = [])),
+    params(("id" = String, Path), Calendar),
+    responses(
+        (status = 200, description = "The hotel's cached and source rows, with their versions", body = Object),
+        (status = 404, description = "Neither side has the hotel", body = Problem)))]
+pub async fn explanation(
+    State(api): State<Arc<Api>>,
+    hotel: Result<Path<Id>, PathRejection>,
+    calendar: Result<Query<Calendar>, QueryRejection>,
+) -> Answer<Json<Explanation>> {
+    let (Path(hotel), Query(Calendar { from, nights })) = (hotel?, calendar?);
+    let first = date("from", from)?.unwrap_or_else(|| model::utc_date(Timestamp::now()));
+    let nights = nights.unwrap_or(NIGHTS_EXPLAINED_DEFAULT);
+    if !(1..=NIGHTS_EXPLAINED_MAX).contains(&nights) {
+        return Err(Problem::bad_request(format!(
+            "nights must be from 1 to {NIGHTS_EXPLAINED_MAX}"
+        )));
+    }
+    let explanation = api.observer.explain(&hotel, Stay::starting(first, nights)).await?;
+    explanation
+        .map(Json)
+        .ok_or_else(|| Problem::not_found("neither Redis nor Postgres has this hotel"))
+}
+
+async fn find(api: &Api, id: i64) -> Answer<Json<Run>> {
+    api.observer
+        .ledger
+        .run(id)
+        .await?
+        .map(Json)
+        .ok_or_else(|| Problem::not_found("no run has this id"))
+}
+
+fn date(name: &str, text: Option<String>) -> Answer<Option<Date>> {
+    let wrong =
+        || Problem::bad_request(format!("{name} is not a calendar date written as YYYY-MM-DD"));
+    text.map(|text| parse_date(&text).ok_or_else(wrong)).transpose()
+}

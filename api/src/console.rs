@@ -1,0 +1,65 @@
+//! The console's files, which are built into the binary, and the status that it polls.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::State,
+    http::header,
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use serde::Serialize;
+use status::Board;
+
+use crate::{
+    Api,
+    problem::{Answer, Problem},
+};
+
+const POLICY: &str =
+    "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+macro_rules! files {
+    ($($kind:literal: $($name:literal),*;)*) => {
+        [$($(($name, $kind, include_str!(concat!("../console/", $name)))),*),*]
+    };
+}
+
+pub fn routes() -> Router {
+    let files = files! {
+        "text/html; charset=utf-8": "index.html";
+        "text/css; charset=utf-8": "console.css";
+        "image/svg+xml": "icon.svg";
+        "text/javascript; charset=utf-8": "main.js", "dom.js", "server.js", "overview.js", "charts.js",
+            "history.js", "storefront.js", "calendar.js", "replay.js";
+    };
+    files.into_iter().fold(Router::new(), |routes, (name, kind, text)| {
+        let path = if name == "index.html" { "/".into() } else { format!("/console/{name}") };
+        let headers = [
+            (header::CONTENT_TYPE, kind),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::CACHE_CONTROL, "no-cache"),
+        ];
+        routes.route(&path, get(async move || (headers, text)))
+    })
+}
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    board: &'a Board,
+    markets: Vec<&'a str>,
+    demo: bool,
+}
+
+#[utoipa::path(get, path = "/v1/status", tag = "health",
+    responses((status = 200, description = "What `lastroom status --json` prints, and half an hour of history", body = Object)))]
+pub async fn status(State(api): State<Arc<Api>>) -> Answer<Response> {
+    let mut board = api.board.clone();
+    let board =
+        board.wait_for(|board| board.status.is_some()).await.map_err(Problem::unavailable)?;
+    let shown = Shown { board: &board, markets: api.markets.names(), demo: api.demo.is_some() };
+    Ok(([(header::CACHE_CONTROL, "no-store")], Json(shown)).into_response())
+}

@@ -1,0 +1,177 @@
+# promtool test rules. Each test has two instances, and shows its alert both quiet and firing once.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: a stall that lasts
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_diagnosis{cause="capture_stalled", job="lastroom", instance="a"}', values: 0 1 0 1 1}
+      - {series: 'lastroom_diagnosis{cause="capture_stalled", job="lastroom", instance="b"}', values: 0 1 0 1 1}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomStale"}
+        eval_time: 2m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomStale"}
+        eval_time: 4m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomStale", job="lastroom", severity="page", cause="capture_stalled"}'}]
+
+  - name: a high ratio, even beside an instance that has none
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_mismatch_ratio{job="lastroom", instance="a"}', values: 0.005 0.2}
+      - {series: 'lastroom_mismatch_ratio{job="lastroom", instance="b"}', values: NaN NaN}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomMismatchRate"}
+        eval_time: 0m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomMismatchRate"}
+        eval_time: 1m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomMismatchRate", job="lastroom", severity="warning", cause="bad_rows"}'}]
+
+  - name: no mismatch alert for what a stall explains
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_mismatch_ratio{job="lastroom", instance="a"}', values: 0.2 0.2}
+      - {series: 'lastroom_mismatch_ratio{job="lastroom", instance="b"}', values: 0.2 0.2}
+      - {series: 'lastroom_diagnosis{cause="capture_stalled", job="lastroom", instance="a"}', values: 1 0}
+      - {series: 'lastroom_diagnosis{cause="capture_stalled", job="lastroom", instance="b"}', values: 1 0}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomMismatchRate"}
+        eval_time: 0m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomMismatchRate"}
+        eval_time: 1m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomMismatchRate", job="lastroom", severity="warning", cause="bad_rows"}'}]
+
+  - name: a loss, however short
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_diagnosis{cause="loss", job="lastroom", instance="a"}', values: 0 1 0 0 0}
+      - {series: 'lastroom_diagnosis{cause="loss", job="lastroom", instance="b"}', values: 0 1 0 0 0}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomLoss"}
+        eval_time: 0m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomLoss"}
+        eval_time: 2m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomLoss", job="lastroom", severity="warning", cause="loss"}'}]
+      - expr: ALERTS{alertstate="firing", alertname="LastroomLoss"}
+        eval_time: 4m
+        exp_samples: []
+
+  - name: a loss that stays open
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_open_incidents{class="loss", job="lastroom", instance="a"}', values: 1x20}
+      - {series: 'lastroom_open_incidents{class="loss", job="lastroom", instance="b"}', values: 1x20}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomUnrepaired"}
+        eval_time: 14m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomUnrepaired"}
+        eval_time: 16m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomUnrepaired", job="lastroom", severity="page"}'}]
+
+  - name: a held repair
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_diagnosis{cause="held_repair", job="lastroom", instance="a"}', values: 0 1 1}
+      - {series: 'lastroom_diagnosis{cause="held_repair", job="lastroom", instance="b"}', values: 0 1 1}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomNeedsPerson"}
+        eval_time: 1m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomNeedsPerson"}
+        eval_time: 2m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomNeedsPerson", job="lastroom", severity="page", cause="held_repair"}'}]
+
+  - name: a failed run, and not a restart
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_runs_total{outcome="failed", job="lastroom", instance="a"}', values: 0 0 0 1}
+      - {series: 'lastroom_runs_total{outcome="failed", job="lastroom", instance="b"}', values: 3 3 0 0}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomBatchFailed"}
+        eval_time: 2m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomBatchFailed"}
+        eval_time: 3m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomBatchFailed", job="lastroom", severity="warning"}'}]
+
+  - name: two hours without a window, by the instance that knows best
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_last_success_timestamp_seconds{net="window", job="lastroom", instance="a"}', values: 0x200}
+      - {series: 'lastroom_last_success_timestamp_seconds{net="window", job="lastroom", instance="b"}', values: 3600x200}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomBatchOverdue"}
+        eval_time: 185m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomBatchOverdue"}
+        eval_time: 195m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomBatchOverdue", job="lastroom", severity="warning"}'}]
+
+  - name: no sample
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_last_success_timestamp_seconds{net="sample", job="lastroom", instance="a"}', values: 0x30}
+      - {series: 'lastroom_last_success_timestamp_seconds{net="sample", job="lastroom", instance="b"}', values: 600x30}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomChecksCannotRun"}
+        eval_time: 19m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomChecksCannotRun"}
+        eval_time: 22m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomChecksCannotRun", job="lastroom", severity="warning", cause="checks_failing"}'}]
+
+  - name: a slot that keeps WAL
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_slot_retained_bytes{job="lastroom", instance="a"}', values: 6e8 6e8 6e8 6e8 2e9 2e9 2e9}
+      - {series: 'lastroom_slot_retained_bytes{job="lastroom", instance="b"}', values: 6e8 6e8 6e8 6e8 2e9 2e9 2e9}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomSlotGrowing"}
+        eval_time: 3m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomSlotGrowing"}
+        eval_time: 6m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomSlotGrowing", job="lastroom", severity="page"}'}]
+
+  - name: a dead letter
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_dead_letters_total{job="lastroom", instance="a"}', values: 0 0 1}
+      - {series: 'lastroom_dead_letters_total{job="lastroom", instance="b"}', values: 5 5 5}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomDeadLetters"}
+        eval_time: 1m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomDeadLetters"}
+        eval_time: 2m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomDeadLetters", job="lastroom", severity="warning"}'}]
+
+  - name: drift that comes back
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_recurring_drift_scopes{job="lastroom", instance="a"}', values: 0 1}
+      - {series: 'lastroom_recurring_drift_scopes{job="lastroom", instance="b"}', values: 0 1}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomRecurringDrift"}
+        eval_time: 0m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomRecurringDrift"}
+        eval_time: 1m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomRecurringDrift", job="lastroom", severity="warning"}'}]
+
+  - name: every instance gone, and not just one
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lastroom", instance="a"}', values: 0 0 0 0 0}
+      - {series: 'up{job="lastroom", instance="b"}', values: 1 1 1 0 0}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomDown"}
+        eval_time: 2m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomDown"}
+        eval_time: 4m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomDown", job="lastroom", severity="page"}'}]

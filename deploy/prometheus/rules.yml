@@ -1,0 +1,105 @@
+# Every rule sums up a job's instances, so several of them raise one alert. Give each pipeline a job
+# whose name begins with "lastroom". The label `cause` is the one that `lastroom status` names.
+groups:
+  - name: lastroom
+    rules:
+      - record: job_cause:lastroom_stale:max
+        expr: |
+          max by (job, cause) (lastroom_diagnosis{
+            cause=~"redis_down|postgres_down|kafka_down|different_database|speed_down|capture_stalled|speed_behind|slot_behind"
+          }) == 1
+
+      - alert: LastroomStale
+        expr: job_cause:lastroom_stale:max
+        for: 15s
+        labels: {severity: page}
+        annotations:
+          summary: "The cache is not current: {{ $labels.cause }}"
+          runbook: docs/runbooks.md#lastroomstale
+
+      # Under a stall the sample is wrong too, and a replay would not help.
+      - alert: LastroomMismatchRate
+        expr: max by (job) (lastroom_mismatch_ratio) > 0.01 unless on (job) job_cause:lastroom_stale:max
+        keep_firing_for: 1m
+        labels: {severity: warning, cause: bad_rows}
+        annotations:
+          summary: Over 1% of the sampled room-nights are wrong
+          runbook: docs/runbooks.md#lastroommismatchrate
+
+      - alert: LastroomLoss
+        expr: max by (job, cause) (lastroom_diagnosis{cause=~"loss|rebuilding"}) == 1
+        keep_firing_for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Persuasions are withdrawn until a repair ends: {{ $labels.cause }}"
+          runbook: docs/runbooks.md#lastroomloss
+
+      - alert: LastroomUnrepaired
+        expr: max by (job) (lastroom_open_incidents{class!="suspicion"}) > 0
+        for: 15m
+        labels: {severity: page}
+        annotations:
+          summary: A loss or a wrong row has been open for 15 minutes
+          runbook: docs/runbooks.md#lastroomunrepaired
+
+      - alert: LastroomNeedsPerson
+        expr: max by (job, cause) (lastroom_diagnosis{cause=~"held_repair|batch_down|eviction"}) == 1
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: "lastroom cannot mend this by itself: {{ $labels.cause }}"
+          runbook: docs/runbooks.md#lastroomneedsperson
+
+      - alert: LastroomBatchFailed
+        expr: sum by (job) (increase(lastroom_runs_total{outcome="failed"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A run failed
+          runbook: docs/runbooks.md#lastroombatchfailed
+
+      - alert: LastroomBatchOverdue
+        expr: time() - max by (job) (lastroom_last_success_timestamp_seconds{net="window"}) > 2 * 3600
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No scheduled window has succeeded for two hours
+          runbook: docs/runbooks.md#lastroombatchoverdue
+
+      - alert: LastroomChecksCannotRun
+        expr: time() - max by (job) (lastroom_last_success_timestamp_seconds{net="sample"}) > 5 * 60
+        for: 5m
+        labels: {severity: warning, cause: checks_failing}
+        annotations:
+          summary: No sample has been checked for ten minutes
+          runbook: docs/runbooks.md#lastroomcheckscannotrun
+
+      # Keep this well under max_slot_wal_keep_size.
+      - alert: LastroomSlotGrowing
+        expr: max by (job) (lastroom_slot_retained_bytes) > 1e9
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: The replication slot holds over 1 GB of WAL
+          runbook: docs/runbooks.md#lastroomslotgrowing
+
+      - alert: LastroomDeadLetters
+        expr: sum by (job) (increase(lastroom_dead_letters_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Records could not be decoded
+          runbook: docs/runbooks.md#lastroomdeadletters
+
+      - alert: LastroomRecurringDrift
+        expr: max by (job) (lastroom_recurring_drift_scopes) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The same rows keep going wrong
+          runbook: docs/runbooks.md#lastroomrecurringdrift
+
+      - alert: LastroomDown
+        expr: max by (job) (up{job=~"lastroom.*"}) == 0 or absent(up{job=~"lastroom.*"})
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: No instance of lastroom can be scraped
+          runbook: docs/runbooks.md#lastroomdown

@@ -1,0 +1,145 @@
+//! Compares what a guest would see, and tells a mismatch from a booking in flight.
+
+use std::{
+    slice,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use anyhow::Result;
+use cache::{Cache, Entry, read};
+use futures::{StreamExt, TryStreamExt, stream};
+use model::{Harm, HotelAnswer, Id, Key, RoomAnswer, Stay};
+
+use crate::{Mismatch, Reconciler, sample::Probe};
+
+const REQUESTS_IN_FLIGHT_MAX: usize = 8;
+/// A night that has changed before each of these looks is being kept up by the stream.
+const LOOKS_MAX: usize = 4;
+/// After this many, the rest of the round fails without waiting for a timeout each.
+const FAILURES_MAX: usize = 16;
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Match,
+    Mismatch(Box<Mismatch>),
+    Busy,
+    /// With the reason, unless it was not even tried.
+    Failed(Option<String>),
+}
+
+#[derive(Default)]
+pub struct Checked {
+    pub outcomes: Vec<(Probe, Outcome)>,
+    pub stalled: bool,
+}
+
+/// One room on one night, as an answer shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct View {
+    hotel_name: String,
+    city: Id,
+    room: RoomAnswer,
+}
+
+/// The entries' versions show a change that has since been reversed.
+#[derive(PartialEq, Eq)]
+struct Cached {
+    entries: Vec<Option<Entry>>,
+    view: Option<View>,
+}
+
+struct Look {
+    probe: Probe,
+    cached: Cached,
+    outcome: Outcome,
+}
+
+pub async fn all(reconciler: &Reconciler, cache: &Cache, mut open: Vec<Probe>) -> Result<Checked> {
+    let (mut checked, failures) = (Checked::default(), AtomicUsize::new(0));
+    for _ in 0..LOOKS_MAX {
+        let looks = stream::iter(open.split_off(0))
+            .map(|probe| look(reconciler, cache, probe, &failures))
+            .buffer_unordered(REQUESTS_IN_FLIGHT_MAX);
+        let looks: Vec<_> = looks.try_collect().await?;
+        let differs = |look: &Look| matches!(look.outcome, Outcome::Mismatch(_));
+        if looks.iter().any(differs) {
+            checked.stalled |= !cache.await_mark(reconciler.freshness.max_age).await?;
+        }
+        for look in looks {
+            if differs(&look) && read_cache(cache, &look.probe).await? != look.cached {
+                open.push(look.probe);
+            } else {
+                checked.outcomes.push((look.probe, look.outcome));
+            }
+        }
+    }
+    checked.outcomes.extend(open.into_iter().map(|probe| (probe, Outcome::Busy)));
+    Ok(checked)
+}
+
+/// Redis first: whatever the source then shows was committed before the mark that is waited for.
+async fn look(
+    reconciler: &Reconciler,
+    cache: &Cache,
+    probe: Probe,
+    failures: &AtomicUsize,
+) -> Result<Look> {
+    let cached = read_cache(cache, &probe).await?;
+    if failures.load(Ordering::Relaxed) >= FAILURES_MAX {
+        return Ok(Look { probe, cached, outcome: Outcome::Failed(None) });
+    }
+    let outcome = match reconciler.oracle.answer(&probe.hotel, probe.date).await {
+        Ok(answer) => {
+            judge(&probe, cached.view.as_ref(), view(answer, &probe).as_ref(), reconciler.low_count)
+        }
+        Err(error) => {
+            failures.fetch_add(1, Ordering::Relaxed);
+            Outcome::Failed(Some(format!("{error:#}")))
+        }
+    };
+    Ok(Look { probe, cached, outcome })
+}
+
+async fn read_cache(cache: &Cache, probe: &Probe) -> Result<Cached> {
+    let Probe { hotel, room, date, .. } = probe;
+    let keys =
+        [Key::Hotel(hotel.clone()), Key::Room(room.clone()), Key::Night(room.clone(), *date)];
+    let entries = read::entries(cache, &keys).await?;
+    let stock = read::stock(cache, slice::from_ref(hotel), Stay::one_night(*date)).await?.pop();
+    Ok(Cached { entries, view: view(stock.and_then(|stock| stock.answer(0)), probe) })
+}
+
+fn view(answer: Option<HotelAnswer>, probe: &Probe) -> Option<View> {
+    let answer = answer?;
+    let room = answer.rooms.into_iter().find(|room| room.room_id == probe.room)?;
+    let room = RoomAnswer { persuasion: None, ..room };
+    Some(View { hotel_name: answer.name, city: answer.city_id, room })
+}
+
+fn judge(probe: &Probe, cached: Option<&View>, source: Option<&View>, low_count: u32) -> Outcome {
+    let Some(either) = source.or(cached).filter(|_| cached != source) else {
+        return Outcome::Match;
+    };
+    let [shown, real] = [cached, source].map(|view| {
+        let room = &view?.room;
+        Some((room.rooms_left?, room.total_price.zip(room.currency.as_deref())))
+    });
+    Outcome::Mismatch(Box::new(Mismatch {
+        hotel_id: probe.hotel.clone(),
+        city_id: either.city.clone(),
+        room_id: probe.room.clone(),
+        date: probe.date,
+        kind: Harm::of(shown, real, low_count),
+        cached: in_words(cached),
+        source: in_words(source),
+    }))
+}
+
+fn in_words(view: Option<&View>) -> String {
+    let Some(View { hotel_name, city, room }) = view else { return "no such room".into() };
+    let stock = match (room.rooms_left, room.total_price, &room.currency) {
+        (Some(left), Some(price), Some(currency)) => format!("{left} left at {price} {currency}"),
+        _ => "no such night".into(),
+    };
+    format!("{stock} ({:?}, {hotel_name:?}, city {city})", room.name)
+}

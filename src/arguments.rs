@@ -1,0 +1,159 @@
+//! The command line. Its doc comments are the help.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, value_parser};
+use jiff::Timestamp;
+use model::{Date, Id};
+
+/// A hotel-inventory cache that can be trusted to say "last room left".
+#[derive(Parser)]
+#[command(version, after_help = "Exit status: 0 fine, 1 found a problem, 2 could not run.")]
+pub struct Arguments {
+    /// The settings file. LASTROOM_SECTION__KEY overrides any setting in it
+    #[arg(long, global = true, env = "LASTROOM_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Print JSON, for programs
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run every configured role in one process, or some of them
+    Run {
+        #[arg(long, value_delimiter = ',')]
+        roles: Vec<Role>,
+    },
+    /// Say whether guests see wrong numbers, which hop is behind, and what to do
+    Status,
+    /// Show a hotel's cached and source values, or what was held at a past time
+    Explain(Explain),
+    /// Compare one random sample with the hotels API
+    Check,
+    /// Compare every row with every entry
+    Audit {
+        /// Mend what differs, then compare again
+        #[arg(long)]
+        repair: bool,
+        #[command(flatten)]
+        nights: Nights,
+    },
+    /// Correct the cache from Postgres, and wait until Redis has it
+    Replay(Replay),
+    /// List the latest windows, replays and audits
+    Runs(Listing),
+    /// List the latest incidents
+    Incidents(Listing),
+    /// Stop a run
+    Cancel { run: i64 },
+    /// Let a held run delete what it found
+    Confirm {
+        /// Every held run, if absent
+        run: Option<i64>,
+    },
+    /// Accept a different database as the one to cache
+    Adopt,
+    /// Create or upgrade lastroom's own tables
+    Migrate {
+        /// Also create the reference hotels, rooms and inventory tables
+        #[arg(long)]
+        reference_schema: bool,
+    },
+    /// Seed made-up hotels and book their rooms, or replay a file of bookings
+    Simulate(Simulate),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Role {
+    Speed,
+    Batch,
+    Reconciler,
+    Api,
+    HotelsApi,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    pub hotel: Id,
+    /// One night. The next seven if absent
+    #[arg(long, value_parser = date)]
+    pub date: Option<Date>,
+    /// A past moment with its zone, such as 2027-03-01T10:00:00Z
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<Timestamp>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Nights {
+    /// The first night to look at
+    #[arg(long, value_parser = date, value_name = "DATE")]
+    pub from: Option<Date>,
+    /// The last night to look at
+    #[arg(long, value_parser = date, value_name = "DATE")]
+    pub to: Option<Date>,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("what").required(true)))]
+pub struct Replay {
+    /// The rows changed within this period, such as 1h
+    #[arg(long, group = "what", value_parser = humantime::parse_duration, value_name = "PERIOD")]
+    pub since: Option<Duration>,
+    /// One hotel, removing what Postgres no longer has
+    #[arg(long, group = "what", value_name = "ID")]
+    pub hotel: Option<Id>,
+    /// One city, likewise
+    #[arg(long, group = "what", value_name = "ID")]
+    pub city: Option<Id>,
+    /// Everything, likewise
+    #[arg(long, group = "what")]
+    pub all: bool,
+    #[command(flatten)]
+    pub nights: Nights,
+    /// Count the differences and send nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct Listing {
+    #[arg(long, default_value_t = 20, value_parser = value_parser!(u32).range(1..=10_000))]
+    pub limit: u32,
+}
+
+#[derive(Args)]
+pub struct Simulate {
+    /// Seed this many hotels first. 60 if absent and there are none
+    #[arg(long, value_name = "COUNT")]
+    pub hotels: Option<u32>,
+    /// Rooms of each seeded hotel
+    #[arg(long, default_value_t = 4, value_name = "COUNT")]
+    pub rooms: u32,
+    /// Nights of each seeded room, from today
+    #[arg(long, default_value_t = 60, value_name = "COUNT")]
+    pub nights: u32,
+    /// Bookings and cancellations a second; 0 only seeds. 20 if absent, or for a file as fast as can be
+    #[arg(long, value_parser = value_parser!(u32).range(..=1_000_000))]
+    pub rate: Option<u32>,
+    /// Stop after this long, such as 30s. Otherwise Ctrl-C stops it
+    #[arg(long, value_parser = humantime::parse_duration, value_name = "PERIOD")]
+    pub duration: Option<Duration>,
+    /// Makes the same choices each time that it is the same
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+    /// Write what each transaction left of each night to this file, as JSON lines
+    #[arg(long, value_name = "FILE")]
+    pub log: Option<PathBuf>,
+    /// Replay this CSV, plain or .gz, shifted into the future, and exit
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["hotels", "rooms", "nights", "duration", "seed", "log"])]
+    pub bookings: Option<PathBuf>,
+}
+
+fn date(text: &str) -> Result<Date, &'static str> {
+    model::parse_date(text).ok_or("not a calendar date written as YYYY-MM-DD")
+}

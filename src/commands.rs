@@ -1,0 +1,80 @@
+//! One function for each command.
+
+mod compare;
+mod explain;
+mod history;
+mod replay;
+mod run;
+mod simulate;
+mod status;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use serde_json::json;
+
+use crate::{
+    arguments::{Arguments, Command},
+    output::Output,
+    settings::Settings,
+};
+
+pub enum Finding {
+    Fine,
+    Problem,
+}
+
+impl Finding {
+    fn fine_if(is_fine: bool) -> Self {
+        if is_fine { Self::Fine } else { Self::Problem }
+    }
+}
+
+pub async fn dispatch(Arguments { config, json, command }: Arguments) -> Result<Finding> {
+    let (load, output) = (|| Settings::load(config.as_deref()), Output { json });
+    match command {
+        Command::Status => return status::status(&load()?, output).await,
+        Command::Explain(asked) => return explain::explain(&load()?, asked, output).await,
+        Command::Check => return compare::check(&load()?, output).await,
+        Command::Audit { repair, nights } => {
+            return compare::audit(&load()?, repair, nights, output).await;
+        }
+        Command::Replay(asked) => return replay::replay(&load()?, asked, output).await,
+        Command::Run { roles } => run::run(&load()?, roles).await?,
+        Command::Runs(listing) => history::runs(&load()?, listing.limit, output).await?,
+        Command::Incidents(listing) => history::incidents(&load()?, listing.limit, output).await?,
+        Command::Cancel { run } => history::cancel(&load()?, run, output).await?,
+        Command::Confirm { run } => history::confirm(&load()?, run, output).await?,
+        Command::Simulate(asked) => simulate::simulate(&load()?, asked, output).await?,
+        Command::Adopt => {
+            let epoch = speed::mark::adopt(&load()?.speed()?).await?;
+            output.show(&json!({"epoch": epoch}), || match epoch {
+                Some(epoch) => format!("Adopted as epoch {epoch}. A full repair follows."),
+                None => "This is already the database that is cached.".into(),
+            })?;
+        }
+        Command::Migrate { reference_schema } => {
+            load()?.postgres()?.ledger.migrate(reference_schema).await?;
+            output.show(&json!({"migrated": true}), || "The tables are up to date.".into())?;
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "lastroom", &mut script);
+            std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+        }
+    }
+    Ok(Finding::Fine)
+}
+
+/// Cancelled by SIGTERM or Ctrl-C.
+fn on_signal() -> Result<service::Shutdown> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let shutdown = service::Shutdown::new();
+    let guard = shutdown.clone().drop_guard();
+    tokio::spawn(async move {
+        let _cancel_on_return = guard;
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    });
+    Ok(shutdown)
+}

@@ -1,0 +1,69 @@
+//! Lists runs and incidents, and acts on a run.
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use source::Run;
+
+use crate::{
+    output::{Output, table},
+    settings::Settings,
+};
+
+pub async fn runs(settings: &Settings, limit: u32, output: Output) -> Result<()> {
+    let runs = settings.postgres()?.ledger.runs(limit).await?;
+    output.show(&runs, || runs_table(&runs))
+}
+
+pub async fn incidents(settings: &Settings, limit: u32, output: Output) -> Result<()> {
+    let incidents = settings.postgres()?.ledger.incidents(limit).await?;
+    let rows = incidents.iter().map(|incident| {
+        let repaired = incident.closed_at.zip(incident.closed_by_run);
+        [
+            incident.id.to_string(),
+            format!("{:.0}", incident.opened_at),
+            incident.sign.to_string(),
+            incident.scope.to_string(),
+            repaired.map_or("open".into(), |(at, run)| {
+                format!("in {} by run {run}", seconds(incident.opened_at, at))
+            }),
+            incident.detail.clone(),
+        ]
+    });
+    output.show(&incidents, || table(["ID", "OPENED", "SIGN", "SCOPE", "REPAIRED", "DETAIL"], rows))
+}
+
+pub async fn cancel(settings: &Settings, id: i64, output: Output) -> Result<()> {
+    let ledger = settings.postgres()?.ledger;
+    let cancelled = ledger.cancel_run(id).await?;
+    let run = ledger.run(id).await?.with_context(|| format!("there is no run {id}"))?;
+    ensure!(cancelled, "run {id} has already ended: it is {}", run.status);
+    output.show(&run, || format!("Run {id} is cancelled."))
+}
+
+pub async fn confirm(settings: &Settings, id: Option<i64>, output: Output) -> Result<()> {
+    let runs = settings.postgres()?.ledger.confirm_deletes(id).await?;
+    ensure!(!runs.is_empty(), "no such run is held; `lastroom runs` lists them");
+    output.show(&runs, || format!("These may now delete what they found.\n\n{}", runs_table(&runs)))
+}
+
+fn runs_table(runs: &[Run]) -> String {
+    let rows = runs.iter().map(|run| {
+        let took = run.started_at.zip(run.finished_at).map(|(from, to)| seconds(from, to));
+        [
+            run.id.to_string(),
+            format!("{:.0}", run.created_at),
+            run.trigger.to_string(),
+            run.request.to_string(),
+            run.status.to_string(),
+            run.tally.rows_read.to_string(),
+            run.tally.corrections.to_string(),
+            took.unwrap_or_default(),
+            run.note.clone().unwrap_or_default(),
+        ]
+    });
+    table(["ID", "QUEUED", "TRIGGER", "WORK", "STATUS", "ROWS", "SENT", "TOOK", "NOTE"], rows)
+}
+
+fn seconds(from: Timestamp, to: Timestamp) -> String {
+    format!("{:.1} s", to.duration_since(from).as_secs_f64())
+}

@@ -1,0 +1,132 @@
+//! `lastroom run`: starts the roles, and stops them all when one ends or a signal comes.
+
+use std::{net::SocketAddr, time::Duration};
+
+use anyhow::{Context, Result, bail};
+use api::Api;
+use axum::Router;
+use cache::Redis;
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
+use service::{
+    Shutdown,
+    metrics::{CATALOGUE, Kind},
+};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep};
+
+use crate::{arguments::Role, demo, settings::Settings};
+
+/// How many processes without the api role can share a host.
+const WORKER_PORTS_MAX: u16 = 32;
+const REQUEST_DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
+const METRICS_UPKEEP_PERIOD: Duration = Duration::from_secs(5);
+
+pub async fn run(settings: &Settings, mut roles: Vec<Role>) -> Result<()> {
+    if roles.is_empty() {
+        roles = vec![Role::Speed, Role::Batch, Role::Reconciler, Role::Api];
+        roles.extend(settings.hotels_api.listen.map(|_| Role::HotelsApi));
+    }
+    let (shutdown, metrics, mut tasks) = (super::on_signal()?, install_metrics()?, JoinSet::new());
+    // Ports first: a process that cannot serve must not take a lease.
+    let (listener, routes) = front(settings, &roles, metrics, &shutdown, &mut tasks).await?;
+    let address = listener.local_addr()?;
+    tasks.spawn(serve(listener, routes, shutdown.clone()));
+    if roles.contains(&Role::HotelsApi) {
+        let address = settings.hotels_api.listen.context("hotels_api.listen is not set")?;
+        let routes =
+            api::hotels_api_routes(settings.postgres()?.source, settings.persuasion.clone());
+        tasks.spawn(serve(bind(address, "hotels_api.listen").await?, routes, shutdown.clone()));
+    }
+    if roles.contains(&Role::Reconciler) {
+        tasks.spawn(infallible(settings.reconciler()?.run(shutdown.clone())));
+    }
+    if roles.contains(&Role::Speed) {
+        tasks.spawn(infallible(settings.speed()?.run(shutdown.clone())));
+    }
+    if roles.contains(&Role::Batch) {
+        tasks.spawn(settings.batch()?.run(shutdown.clone()));
+    }
+    tracing::info!(?roles, %address, version = env!("CARGO_PKG_VERSION"), "started");
+
+    let mut outcome = Ok(());
+    while let Some(ended) = tasks.join_next().await {
+        shutdown.cancel();
+        outcome = outcome.and(ended.context("a role panicked").flatten());
+    }
+    tracing::info!("stopped");
+    outcome
+}
+
+/// The process's own listener, with the observer that feeds its metrics and its console.
+async fn front(
+    settings: &Settings,
+    roles: &[Role],
+    metrics: PrometheusHandle,
+    shutdown: &Shutdown,
+    tasks: &mut JoinSet<Result<()>>,
+) -> Result<(TcpListener, Router)> {
+    let (observer, redis) = (settings.observer()?, Redis::new(&settings.redis)?);
+    let (poster, board) = watch::channel(status::Board::default());
+    let (watcher, upkeep, stop) = (observer.clone(), metrics.clone(), shutdown.clone());
+    tasks.spawn(infallible(async move {
+        let upkeep = service::repeat("metrics", METRICS_UPKEEP_PERIOD, || {
+            upkeep.run_upkeep();
+            std::future::ready(Ok(()))
+        });
+        stop.run_until_cancelled(async { tokio::join!(watcher.watch(&poster), upkeep) }).await;
+    }));
+
+    let health = api::health_routes(redis.clone(), move || metrics.render());
+    if !roles.contains(&Role::Api) {
+        return Ok((bind_worker(&settings.http).await?, health));
+    }
+    let demo = settings.demo.clone().map(|demo| demo::routes(demo, settings)).transpose()?;
+    let (markets, token) = (settings.persuasion.clone(), settings.http.token.clone());
+    let routes = Api { redis, observer, board, markets, token, demo }.routes().merge(health);
+    Ok((bind(settings.http.listen, "http.listen").await?, routes))
+}
+
+fn install_metrics() -> Result<PrometheusHandle> {
+    let mut builder = PrometheusBuilder::new();
+    for metric in CATALOGUE {
+        if let Kind::Histogram(buckets) = metric.kind {
+            builder = builder.set_buckets_for_metric(Matcher::Full(metric.name.into()), buckets)?;
+        }
+    }
+    let handle = builder.install_recorder()?;
+    service::metrics::describe();
+    Ok(handle)
+}
+
+async fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address} ({setting})"))
+}
+
+async fn bind_worker(http: &api::Settings) -> Result<TcpListener> {
+    for port in (http.worker_port..=u16::MAX).take(WORKER_PORTS_MAX.into()) {
+        if let Ok(listener) = TcpListener::bind((http.listen.ip(), port)).await {
+            return Ok(listener);
+        }
+    }
+    bail!(
+        "none of the {WORKER_PORTS_MAX} ports from {} is free (http.worker_port)",
+        http.worker_port
+    )
+}
+
+async fn serve(listener: TcpListener, routes: Router, shutdown: Shutdown) -> Result<()> {
+    let listener =
+        axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
+    let server =
+        axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+    tokio::select! {
+        ended = server => Ok(ended?),
+        () = async { shutdown.cancelled().await; sleep(REQUEST_DRAIN_TIMEOUT).await } => Ok(()),
+    }
+}
+
+async fn infallible(role: impl Future<Output = ()>) -> Result<()> {
+    role.await;
+    Ok(())
+}

@@ -1,0 +1,30 @@
+//! `lastroom status`.
+
+use anyhow::Result;
+use status::{Cause, Status};
+
+use super::Finding;
+use crate::{
+    output::{Output, inert, table},
+    settings::Settings,
+};
+
+pub async fn status(settings: &Settings, output: Output) -> Result<Finding> {
+    let status = settings.observer()?.status().await;
+    output.show(&status, || in_words(&status))?;
+    Ok(Finding::fine_if(status.diagnosis.cause == Cause::Healthy))
+}
+
+fn in_words(Status { diagnosis, guests, hops, .. }: &Status) -> String {
+    let hops = hops.iter().map(|state| {
+        [state.hop.to_string(), state.lag.clone(), if state.broken { "<- here" } else { "" }.into()]
+    });
+    format!(
+        "{} ({}): {}\n{guests}\n\n{}\n\nNext: {}",
+        diagnosis.headline,
+        diagnosis.cause,
+        inert(&diagnosis.detail),
+        table(["HOP", "STATE", ""], hops),
+        diagnosis.next_step
+    )
+}

@@ -1,0 +1,71 @@
+//! Builds each role from the settings. Nothing connects until it is used.
+
+use anyhow::Result;
+use batch::Batch;
+use cache::Redis;
+use reconciler::{Oracle, Reconciler};
+use source::Postgres;
+use speed::Speed;
+use status::Observer;
+use topics::Kafka;
+
+use crate::settings::Settings;
+
+/// Each role gets connections of its own, so that one's work does not queue behind another's.
+impl Settings {
+    pub fn postgres(&self) -> Result<Postgres> {
+        Postgres::new(&self.postgres)
+    }
+
+    pub fn speed(&self) -> Result<Speed> {
+        let Postgres { source, ledger } = self.postgres()?;
+        Ok(Speed {
+            redis: Redis::new(&self.redis)?,
+            kafka: Kafka::new(&self.kafka)?,
+            source,
+            ledger,
+            freshness: self.freshness.clone(),
+            evidence: self.evidence.clone(),
+            low_count: self.persuasion.low_count(),
+        })
+    }
+
+    pub fn batch(&self) -> Result<Batch> {
+        let Postgres { source, ledger } = self.postgres()?;
+        Ok(Batch {
+            redis: Redis::new(&self.redis)?,
+            kafka: Kafka::new(&self.kafka)?,
+            source,
+            ledger,
+            freshness: self.freshness.clone(),
+            settings: self.batch.clone(),
+            audit: self.audit.clone(),
+            repair: self.repair.clone(),
+        })
+    }
+
+    pub fn reconciler(&self) -> Result<Reconciler> {
+        let Postgres { source, ledger } = self.postgres()?;
+        Ok(Reconciler {
+            redis: Redis::new(&self.redis)?,
+            oracle: Oracle::new(&self.hotels_api, source.clone())?,
+            source,
+            ledger,
+            freshness: self.freshness.clone(),
+            low_count: self.persuasion.low_count(),
+            settings: self.reconciler.clone(),
+        })
+    }
+
+    pub fn observer(&self) -> Result<Observer> {
+        let Postgres { source, ledger } = self.postgres()?;
+        Ok(Observer {
+            redis: Redis::new(&self.redis)?,
+            kafka: Kafka::new(&self.kafka)?,
+            source,
+            ledger,
+            freshness: self.freshness.clone(),
+            low_count: self.persuasion.low_count(),
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! One TOML file, under the environment. `docs/settings.md` lists every setting.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use config::{Config, ConfigError, Environment, File, FileFormat, Source, ValueKind};
+use serde::Deserialize;
+
+const FILE_BYTES_MAX: u64 = 1 << 20;
+const PREFIX: &str = "LASTROOM_";
+const SECTIONS: [&str; 13] = [
+    "postgres",
+    "redis",
+    "kafka",
+    "http",
+    "hotels_api",
+    "freshness",
+    "persuasion",
+    "evidence",
+    "batch",
+    "audit",
+    "repair",
+    "reconciler",
+    "demo",
+];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub postgres: source::Settings,
+    pub redis: cache::Settings,
+    pub kafka: topics::Settings,
+    pub http: api::Settings,
+    pub hotels_api: reconciler::HotelsApiSettings,
+    pub freshness: cache::Freshness,
+    pub persuasion: model::Markets,
+    pub evidence: speed::evidence::Settings,
+    pub batch: batch::Settings,
+    pub audit: batch::AuditSettings,
+    pub repair: batch::RepairSettings,
+    pub reconciler: reconciler::Settings,
+    pub demo: Option<crate::demo::Settings>,
+}
+
+impl Settings {
+    pub fn load(path: Option<&Path>) -> Result<Self> {
+        let read = |path: &Path| {
+            let file = std::io::Read::take(std::fs::File::open(path)?, FILE_BYTES_MAX + 1);
+            let text = std::io::read_to_string(file)?;
+            ensure!(text.len() as u64 <= FILE_BYTES_MAX, "it is over {FILE_BYTES_MAX} bytes long");
+            Ok(text)
+        };
+        let text = (path
+            .map(|path| read(path).with_context(|| format!("cannot read {}", path.display()))))
+        .transpose()?;
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        Self::parse(&text.unwrap_or_default(), variables).context("the settings are wrong")
+    }
+
+    fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> Result<Self> {
+        let variables = variables
+            .filter_map(|(name, value)| Some((name.strip_prefix(PREFIX)?.to_lowercase(), value)));
+        let (overrides, others): (config::Map<_, _>, _) =
+            variables.partition(|(name, _)| name.contains("__"));
+        for (name, section) in
+            others.keys().flat_map(|name| SECTIONS.map(|section| (name, section)))
+        {
+            if let Some(key) = name.strip_prefix(section).and_then(|rest| rest.strip_prefix('_')) {
+                let [given, meant] =
+                    [name.clone(), format!("{section}__{key}")].map(|s| s.to_uppercase());
+                return Err(anyhow!("{PREFIX}{given} needs two underscores: {PREFIX}{meant}"));
+            }
+        }
+        let config = Config::builder()
+            .add_source(File::from_str(text, FileFormat::Toml))
+            .add_source(Environment::default().separator("__").source(Some(overrides)))
+            .build()
+            .map_err(without_values)?;
+        for (name, value) in config.collect()? {
+            let is_section = matches!(value.kind, ValueKind::Table(_));
+            ensure!(
+                is_section,
+                "`{name}` stands outside every section; there are: {}",
+                SECTIONS.join(", ")
+            );
+        }
+        let settings: Self = config.try_deserialize().map_err(without_values)?;
+        settings.check().map(|()| settings)
+    }
+
+    fn check(&self) -> Result<()> {
+        for (name, period, seconds_min) in [
+            ("freshness.max_age", self.freshness.max_age, 2),
+            ("reconciler.interval", self.reconciler.interval, 1),
+            ("batch.stall_interval", self.batch.stall_interval, 1),
+            ("batch.overlap", self.batch.overlap, 0),
+            ("batch.retention", self.batch.retention, 3600),
+            ("audit.interval", self.audit.interval, 0),
+            ("repair.cooldown", self.repair.cooldown, 0),
+            ("evidence.retention", self.evidence.retention, 0),
+            ("redis.tombstone_lifetime", self.redis.tombstone_lifetime, 1),
+        ] {
+            const SECONDS_MAX: u64 = 100 * 366 * 86_400;
+            let fits = (seconds_min..=SECONDS_MAX).contains(&period.as_secs());
+            ensure!(fits, "{name} must be from {seconds_min}s to 100 years");
+        }
+        Ok(())
+    }
+}
+
+/// The parser quotes the line that it stumbled on, which may hold a password.
+fn without_values(error: ConfigError) -> anyhow::Error {
+    let text = error.to_string();
+    let is_quote = |line: &&str| {
+        line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
+    };
+    anyhow!(
+        "{}",
+        text.lines()
+            .filter(|line| !line.is_empty() && !is_quote(line))
+            .collect::<Vec<_>>()
+            .join(": ")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str, variables: &[(&str, &str)]) -> Result<Settings> {
+        Settings::parse(
+            text,
+            variables.iter().map(|(name, value)| (name.to_string(), value.to_string())),
+        )
+    }
+
+    #[test]
+    fn the_environment_overrides_the_file() {
+        let variables = [("LASTROOM_RECONCILER__SAMPLE", "7"), ("LASTROOM_URL", "x")];
+        let settings =
+            parse("\u{feff}[reconciler]\r\nsample = 5\r\nrisky_sample = 3", &variables).unwrap();
+        assert_eq!((settings.reconciler.sample.get(), settings.reconciler.risky_sample), (7, 3));
+    }
+
+    #[test]
+    fn a_mistake_is_named_and_no_password_is_shown() {
+        for (text, variable, named) in [
+            ("[redis]\nulr = 'redis://:hunter2@h'", None, "ulr"),
+            ("[reddis]\nurl = 'redis://:hunter2@h'", None, "reddis"),
+            ("[redis]\nurl = redis://:hunter2@h", None, "line 2"),
+            ("redis = 'redis://:hunter2@h'", None, "`redis` stands outside"),
+            ("[freshness]\nmax_age = '0s'", None, "freshness.max_age"),
+            ("[freshness]\nmax_age = 'soon'", None, "max_age"),
+            ("[persuasion.markets.uk]\ntreshold = 3", None, "treshold"),
+            ("", Some("LASTROOM_REDIS_URL"), "LASTROOM_REDIS__URL"),
+            ("", Some("LASTROOM_REDIS__ULR"), "ulr"),
+        ] {
+            let variables = Vec::from_iter(variable.map(|name| (name, "redis://:hunter2@h")));
+            let error = format!("{:#}", parse(text, &variables).unwrap_err());
+            assert!(error.contains(named) && !error.contains("hunter2"), "{error}");
+        }
+    }
+
+    #[test]
+    fn the_documented_settings_are_the_defaults() {
+        let page = include_str!("../docs/settings.md");
+        let documented = page.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
+        let (documented, defaults) = (parse(documented, &[]).unwrap(), Settings::default());
+        assert_eq!(format!("{documented:?}"), format!("{defaults:?}"));
+    }
+}

@@ -1,0 +1,203 @@
+//! From facts to one cause. The first hop that is broken explains all those after it.
+
+use std::time::Duration;
+
+use model::{Class, Trust};
+use serde::Serialize;
+use source::RunStatus;
+
+use crate::facts::{Facts, PostgresFacts, RedisFacts};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[derive(strum::IntoStaticStr, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    RedisDown,
+    PostgresDown,
+    KafkaDown,
+    DifferentDatabase,
+    SpeedDown,
+    HeldRepair,
+    BatchDown,
+    Rebuilding,
+    CaptureStalled,
+    SpeedBehind,
+    SlotBehind,
+    Loss,
+    BadRows,
+    Eviction,
+    ChecksFailing,
+    Healthy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::VariantArray)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Hop {
+    Postgres,
+    Debezium,
+    Kafka,
+    Speed,
+    Redis,
+    Batch,
+    Reconciler,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Diagnosis {
+    pub cause: Cause,
+    pub hop: Option<Hop>,
+    pub headline: &'static str,
+    pub detail: String,
+    pub next_step: &'static str,
+}
+
+impl Cause {
+    fn because(self, detail: impl Into<String>) -> Diagnosis {
+        let (hop, headline, next_step) = self.advice();
+        Diagnosis { cause: self, hop, headline, detail: detail.into(), next_step }
+    }
+
+    #[rustfmt::skip]
+    fn advice(self) -> (Option<Hop>, &'static str, &'static str) {
+        let (hop, headline, next_step) = match self {
+            Self::RedisDown => (Hop::Redis, "Redis is unreachable",
+                "Bring Redis back. lastroom reconnects and restores what it lost."),
+            Self::PostgresDown => (Hop::Postgres, "Postgres cannot be read",
+                "Mend what the error names. lastroom reconnects by itself."),
+            Self::KafkaDown => (Hop::Kafka, "Kafka is unreachable",
+                "Bring the brokers back. Changes wait in the replication slot."),
+            Self::DifferentDatabase => (Hop::Postgres, "This is not the database that was cached",
+                "If it is the right one, run `lastroom adopt`. If not, correct postgres.url."),
+            Self::SpeedDown => (Hop::Speed, "No speed role is running",
+                "Start `lastroom run`, or `lastroom run --roles speed`."),
+            Self::HeldRepair => (Hop::Batch, "A repair waits for your confirmation",
+                "If Postgres is right, run `lastroom confirm ID`. If not, restore its rows."),
+            Self::BatchDown => (Hop::Batch, "No batch role is running, so nothing is repaired",
+                "Start `lastroom run`, or `lastroom run --roles batch`."),
+            Self::Rebuilding => (Hop::Redis, "Redis was empty and is being filled",
+                "Wait for the fill. `lastroom runs` shows its progress."),
+            Self::CaptureStalled => (Hop::Debezium, "No changes are coming out of the connector",
+                "Look at the connector's status in Kafka Connect, then resume or restart it."),
+            Self::SpeedBehind => (Hop::Speed, "The speed layer is behind Kafka",
+                "If the lag does not fall, read the speed role's log, or add an instance."),
+            Self::SlotBehind => (Hop::Debezium, "The connector does not confirm its slot",
+                "Check postgres.slot, and set the Connect worker's offset.flush.interval.ms to 1000 or less."),
+            Self::Loss => (Hop::Redis, "Changes were lost on the way to Redis",
+                "A repair starts unasked. `lastroom runs` shows its progress."),
+            Self::BadRows => (Hop::Redis, "Redis holds rows that differ from Postgres",
+                "A repair starts unasked. If this recurs, look for writes that the connector cannot see."),
+            Self::Eviction => (Hop::Redis, "Redis may evict keys",
+                "Set maxmemory-policy to noeviction."),
+            Self::ChecksFailing => (Hop::Reconciler, "The cache cannot be checked",
+                "Mend what the error names, then run `lastroom check`."),
+            Self::Healthy => return (None, "Healthy", "Nothing to do."),
+        };
+        (Some(hop), headline, next_step)
+    }
+}
+
+pub fn diagnose(facts: &Facts, age_max: Duration) -> Diagnosis {
+    let (redis, postgres, lag) = match (&facts.redis, &facts.postgres, &facts.kafka) {
+        (Err(error), ..) => return Cause::RedisDown.because(error),
+        (_, Err(error), _) => return Cause::PostgresDown.because(error),
+        (.., Err(error)) => return Cause::KafkaDown.because(error),
+        (Ok(redis), Ok(postgres), Ok(lag)) => (redis, postgres, lag.iter().flatten().sum()),
+    };
+    let trust = redis.trust.clone().unwrap_or(Trust { filling: true, ..Trust::default() });
+    let is_current = trust.is_current(redis.now, age_max);
+    let first_open = |class| postgres.open.iter().find(|open| open.sign.class() == class);
+    let held = postgres.unfinished.iter().find(|run| run.status == RunStatus::Held);
+
+    if trust.foreign {
+        Cause::DifferentDatabase.because("its system identifier has changed, so nothing is applied")
+    } else if !is_current && !postgres.speed_runs {
+        Cause::SpeedDown.because("no instance keeps the freshness mark")
+    } else if let Some(run) = held {
+        Cause::HeldRepair.because(run.note.clone().unwrap_or_default())
+    } else if trust.filling && postgres.batch_runs {
+        Cause::Rebuilding.because("hotels come back as the fill reaches them")
+    } else if !is_current && !trust.filling {
+        stall(redis, postgres, lag, age_max)
+    } else if !postgres.batch_runs {
+        Cause::BatchDown.because(format!("{} incidents are open", postgres.open.len()))
+    } else if let Some(incident) = first_open(Class::Loss) {
+        Cause::Loss.because(&incident.detail)
+    } else if let Some(incident) = first_open(Class::BadRows) {
+        Cause::BadRows.because(&incident.detail)
+    } else if redis.eviction_policy != "noeviction" {
+        Cause::Eviction.because(format!("its policy is {}", redis.eviction_policy))
+    } else if let Some(failure) = postgres.round.as_ref().and_then(|round| round.failure.as_ref()) {
+        Cause::ChecksFailing.because(failure)
+    } else {
+        Cause::Healthy.because("the stream is current and no incident is open")
+    }
+}
+
+fn stall(redis: &RedisFacts, postgres: &PostgresFacts, lag: i64, age_max: Duration) -> Diagnosis {
+    let beat_age = postgres.beat_at.map(|at| redis.now.duration_since(at).unsigned_abs());
+    let name = &postgres.slot_name;
+    let slot = match &postgres.slot {
+        None => format!("Postgres has no slot {name:?}"),
+        Some(slot) if slot.lost => format!("the slot {name:?} has lost WAL and must be dropped"),
+        Some(slot) if !slot.active => format!("nothing reads the slot {name:?}"),
+        Some(_) => format!("a connector is attached to the slot {name:?}"),
+    };
+    match beat_age {
+        None => Cause::CaptureStalled.because(format!("no beat has ever arrived; {slot}")),
+        Some(age) if age > age_max / 2 => Cause::CaptureStalled
+            .because(format!("the last beat to arrive is {} s old; {slot}", age.as_secs())),
+        Some(_) if lag > 0 => Cause::SpeedBehind.because(format!("{lag} records wait in Kafka")),
+        Some(_) => Cause::SlotBehind.because(format!("beats arrive, and {slot}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+
+    const AGE_MAX: Duration = Duration::from_secs(10);
+
+    fn facts(mark_age: u64, beat_age: u64, lag: i64) -> Facts {
+        let now = Timestamp::constant(1_800_000_000, 0);
+        let ago = |seconds| Some(now - Duration::from_secs(seconds));
+        let trust = Some(Trust { mark: ago(mark_age), ..Trust::default() });
+        Facts {
+            redis: Ok(RedisFacts { now, trust, eviction_policy: "noeviction".into() }),
+            postgres: Ok(PostgresFacts {
+                beat_at: ago(beat_age),
+                speed_runs: true,
+                batch_runs: true,
+                ..PostgresFacts::default()
+            }),
+            kafka: Ok(Some([0, 0, lag, 0])),
+        }
+    }
+
+    #[test]
+    fn an_old_mark_is_blamed_on_the_first_hop_that_is_behind() {
+        let cause = |facts| diagnose(&facts, AGE_MAX).cause;
+        assert_eq!(cause(facts(1, 1, 50)), Cause::Healthy);
+        assert_eq!(cause(facts(30, 30, 50)), Cause::CaptureStalled);
+        assert_eq!(cause(facts(30, 1, 50)), Cause::SpeedBehind);
+        assert_eq!(cause(facts(30, 1, 0)), Cause::SlotBehind);
+        assert_eq!(
+            cause(Facts { kafka: Err("down".into()), ..facts(30, 30, 0) }),
+            Cause::KafkaDown
+        );
+    }
+
+    #[test]
+    fn an_empty_redis_is_rebuilding_only_while_someone_fills_it() {
+        let mut facts = facts(1, 1, 0);
+        facts.redis.as_mut().unwrap().trust = None;
+        assert_eq!(diagnose(&facts, AGE_MAX).cause, Cause::Rebuilding);
+        facts.postgres.as_mut().unwrap().batch_runs = false;
+        assert_eq!(diagnose(&facts, AGE_MAX).cause, Cause::BatchDown);
+        facts.postgres.as_mut().unwrap().speed_runs = false;
+        assert_eq!(diagnose(&facts, AGE_MAX).cause, Cause::SpeedDown);
+    }
+}
