@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use model::{Digest, Id, Version};
 
-use crate::{Action, Cell, Hash, Store, Write};
+use crate::{Action, Cache, Cell, Hash, Store, Write};
 
 /// A room as it stood in the queue. Queued again since, it stays.
 pub struct Ticket {
@@ -21,6 +21,21 @@ pub async fn request(store: &impl Store, rooms: &BTreeSet<Id>, token: u64) -> Re
     let writes: Vec<_> =
         rooms.iter().map(|room| Write { cell: cell(room), action: action.clone() }).collect();
     store.write(&writes).await.map(drop)
+}
+
+pub async fn request_all(cache: &Cache) -> Result<()> {
+    let mut cursor = 0;
+    loop {
+        let (next, hashes) = cache.scan(cursor).await?;
+        let rooms = hashes
+            .into_iter()
+            .filter_map(|hash| if let Hash::Room(id) = hash { Some(id) } else { None });
+        request(cache, &rooms.collect(), rand::random()).await?;
+        if next == 0 {
+            return Ok(());
+        }
+        cursor = next;
+    }
 }
 
 pub async fn next(store: &impl Store, rooms_max: usize) -> Result<Vec<Ticket>> {

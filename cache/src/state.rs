@@ -18,7 +18,7 @@ static CHECKPOINT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!(
 static SWAP_TRUST: LazyLock<Script> = LazyLock::new(|| {
     Script::new(
         "if (redis.call('HGET', KEYS[1], 'json') or '') ~= ARGV[1] then return 0 end
-         redis.call('HSET', KEYS[1], 'json', ARGV[2], 'epoch', ARGV[3])
+         redis.call('HSET', KEYS[1], 'json', ARGV[2], 'epoch', ARGV[3], 'history', ARGV[4])
          return 1",
     )
 });
@@ -30,6 +30,8 @@ pub struct Held {
     pub trust: Option<Trust>,
     pub now: Timestamp,
     bytes: Bytes,
+    /// Redis's replication id, which changes when it restarts or a replica is promoted.
+    history: String,
 }
 
 impl Held {
@@ -64,18 +66,34 @@ pub struct Server {
 
 impl Cache {
     pub async fn trust(&self) -> Result<Held> {
-        let (bytes, (seconds, micros)): (Option<Bytes>, (i64, i64)) =
-            self.query(redis::pipe().hget(self.names.state("trust"), "json").cmd("TIME")).await?;
-        let bytes = bytes.unwrap_or_default();
-        let now = Timestamp::from_microsecond(seconds * 1_000_000 + micros)?;
-        Ok(Held { trust: serde_json::from_slice(&bytes).ok(), now, bytes })
+        let mut pipeline = redis::pipe();
+        pipeline.cmd("HMGET").arg((self.names.state("trust"), "json", "history"));
+        let (stored, (seconds, micros), info): (_, (i64, i64), InfoDict) =
+            self.query(pipeline.cmd("TIME").cmd("INFO").arg("replication")).await?;
+        let (bytes, written_in): (Option<Bytes>, Option<String>) = stored;
+        let history: String =
+            info.get("master_replid").context("Redis's INFO has no master_replid")?;
+        let (bytes, now) =
+            (bytes.unwrap_or_default(), Timestamp::from_microsecond(seconds * 1_000_000 + micros)?);
+        // This node may lack writes that guests have seen, although its mark is still young.
+        let is_same_history = written_in.as_ref() == Some(&history);
+        let trust = serde_json::from_slice::<Trust>(&bytes).ok();
+        let trust =
+            trust.map(|trust| Trust { mark: trust.mark.filter(|_| is_same_history), ..trust });
+        Ok(Held { trust, now, bytes, history })
     }
 
     /// False if the record is no longer `held`: Redis was emptied, or another instance wrote it.
     pub async fn swap_trust(&self, held: &Held, trust: &Trust) -> Result<bool> {
         let epoch = trust.epoch().map(|epoch| epoch.to_string()).unwrap_or_default();
         let mut call = SWAP_TRUST.key(self.names.state("trust"));
-        self.invoke(call.arg((held.bytes.as_slice(), serde_json::to_string(trust)?, epoch))).await
+        self.invoke(call.arg((
+            held.bytes.as_slice(),
+            serde_json::to_string(trust)?,
+            epoch,
+            &held.history,
+        )))
+        .await
     }
 
     /// Waits until the stream has been applied up to the present moment. False if it stalls first.

@@ -1,1 +1,71 @@
-fn main() {}
+//! `./dev drill` and `./dev bookings`.
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::Result;
+use clap::Parser;
+use futures::{StreamExt, stream};
+use lastroom_drills::{DRILLS, Drill, Needs, Size, real_bookings};
+use rig::results::{Choice, Figure};
+
+const CONVERGE_SECONDS_MAX: f64 = 60.0;
+const SILENT_CONVERGE_SECONDS_MAX: f64 = 600.0;
+const WITHDRAW_SECONDS_MAX: f64 = 15.0;
+
+/// Inflicts faults on 100,000 room-nights under live bookings, and measures the time to converge.
+#[derive(Parser)]
+struct Arguments {
+    #[command(flatten)]
+    choice: Choice,
+    /// How many run at once
+    #[arg(long, default_value = "2")]
+    jobs: std::num::NonZeroUsize,
+    /// Instead, put this bookings file through crashes and replays
+    #[arg(long, value_name = "FILE")]
+    bookings: Option<PathBuf>,
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let Arguments { choice, jobs, bookings } = Arguments::parse();
+    if let Some(file) = bookings {
+        return Ok(choice.print(&real_bookings::run(&file).await?, &[]));
+    }
+    let chosen = choice.pick(DRILLS, |drill| drill.name)?;
+    if choice.list {
+        chosen.iter().for_each(|drill| println!("{}", drill.name));
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (alone, together): (Vec<_>, Vec<_>) =
+        chosen.into_iter().partition(|drill| drill.needs == Needs::WholeStack);
+    let mut figures = Vec::new();
+    for (drills, jobs) in [(together, jobs.get()), (alone, 1)] {
+        figures.extend(
+            stream::iter(drills).map(measure).buffer_unordered(jobs).collect::<Vec<_>>().await,
+        );
+    }
+    figures.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(choice.print(&figures, &["detect_seconds", "wrong_persuasion_seconds"]))
+}
+
+async fn measure(drill: &'static Drill) -> Figure {
+    eprintln!("{}", drill.name);
+    // A thread each, so that one drill's comparison does not delay another's clock.
+    let runtime = tokio::runtime::Handle::current();
+    let times = tokio::task::spawn_blocking(move || runtime.block_on(drill.run(Size::Full))).await;
+    let times = match times.map_err(anyhow::Error::from).flatten() {
+        Ok(times) => times,
+        Err(error) => return Figure::failed(drill.name, &error),
+    };
+    let (is_silent, seconds) = (drill.needs == Needs::AnAuditCycle, |time: Option<Duration>| {
+        time.map(|t| t.as_secs_f64())
+    });
+    let target = if is_silent { SILENT_CONVERGE_SECONDS_MAX } else { CONVERGE_SECONDS_MAX };
+    let mut figure =
+        Figure::new(drill.name, times.converge.as_secs_f64(), "s to converge", Some(target));
+    figure.met &= is_silent
+        || seconds(times.wrong_persuasion).is_none_or(|time| time <= WITHDRAW_SECONDS_MAX);
+    figure
+        .and("detect_seconds", seconds(times.detect))
+        .and("wrong_persuasion_seconds", seconds(times.wrong_persuasion))
+}

@@ -105,6 +105,8 @@ async fn resume(
         for (sign, detail) in plan.losses {
             speed.ledger.report(&Report { sign, scope: Scope::All, detail, unnoticed_for }).await?;
         }
+        // A batch that a crash left unpublished may be among the records that are gone.
+        cache::republish::request_all(cache).await?;
     }
     cache.reset_checkpoints(&plan.resets, &plan.gone).await?;
     Ok(plan.starts)

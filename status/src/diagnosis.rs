@@ -141,7 +141,7 @@ fn stall(redis: &RedisFacts, postgres: &PostgresFacts, lag: i64, age_max: Durati
     let slot = match &postgres.slot {
         None => format!("Postgres has no slot {name:?}"),
         Some(slot) if slot.lost => format!("the slot {name:?} has lost WAL and must be dropped"),
-        Some(slot) if !slot.active => format!("nothing reads the slot {name:?}"),
+        Some(slot) if slot.reader.is_none() => format!("nothing reads the slot {name:?}"),
         Some(_) => format!("a connector is attached to the slot {name:?}"),
     };
     match beat_age {

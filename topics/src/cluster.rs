@@ -12,12 +12,15 @@ use rdkafka::{
     admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
     client::DefaultClientContext,
     consumer::{BaseConsumer, Consumer},
+    error::KafkaResult,
     types::RDKafkaErrorCode,
 };
 
 use crate::{Layout, Names, Settings, describe::describe};
 
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+const LEADER_POLLS_MAX: usize = 10;
+const LEADER_POLL_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Kafka {
@@ -68,7 +71,7 @@ impl Kafka {
             if wanted.count() == 0 {
                 return Ok(Offsets::default());
             }
-            let found = client.offsets_for_times(wanted, REQUEST_TIMEOUT)?;
+            let found = once_led(|| client.offsets_for_times(wanted.clone(), REQUEST_TIMEOUT))?;
             // An offset of a recreated topic must not be taken for one of the topic before it.
             let after = describe(client, &topics, REQUEST_TIMEOUT)?;
             ensure!(
@@ -141,4 +144,19 @@ impl Kafka {
         });
         answer.await?.with_context(|| format!("Kafka at {}", self.settings.brokers))
     }
+}
+
+/// A new topic is listed a moment before its partitions have leaders.
+fn once_led<T>(ask: impl Fn() -> KafkaResult<T>) -> KafkaResult<T> {
+    for _ in 0..LEADER_POLLS_MAX {
+        match ask() {
+            Err(error)
+                if error.rdkafka_error_code() == Some(RDKafkaErrorCode::NotLeaderForPartition) =>
+            {
+                std::thread::sleep(LEADER_POLL_PERIOD);
+            }
+            answer => return answer,
+        }
+    }
+    ask()
 }

@@ -13,8 +13,6 @@ use self::schema::Schemas;
 
 /// Stands for a large value that an update left unchanged.
 pub const UNAVAILABLE: &str = "__debezium_unavailable_value";
-/// Differs each time that the connector's task starts.
-pub const RUN_ID_HEADER: &str = "__debezium.context.runId";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {

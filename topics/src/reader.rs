@@ -5,7 +5,7 @@ use model::{Offsets, Partition, Position};
 use rdkafka::{
     Message, Offset, TopicPartitionList,
     consumer::{BaseConsumer, CommitMode, Consumer},
-    message::{BorrowedMessage, Headers},
+    message::BorrowedMessage,
     types::RDKafkaErrorCode,
 };
 use tokio::sync::Notify;
@@ -38,10 +38,6 @@ impl Record<'_> {
 
     pub fn value(&self) -> Option<&[u8]> {
         self.0.payload()
-    }
-
-    pub fn header(&self, name: &str) -> Option<&[u8]> {
-        self.0.headers()?.iter().find(|header| header.key == name)?.value
     }
 }
 

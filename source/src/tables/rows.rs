@@ -22,7 +22,11 @@ macro_rules! select_rooms {
 macro_rules! select_nights {
     ($rest:literal) => {
         concat!(
-            "select room_id, stay_date - date 'epoch', available, price::text, currency::text, closed ",
+            "select room_id, stay_date - date 'epoch', available, ",
+            // Debezium drops the trailing zeros of a `numeric` that has no scale of its own.
+            "case when (select atttypmod from pg_attribute where attrelid = 'public.inventory'::regclass ",
+            "and attname = 'price') = -1 then trim_scale(price) else price end::text, ",
+            "currency::text, closed ",
             "from public.inventory ",
             $rest
         )

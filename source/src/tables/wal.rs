@@ -16,8 +16,8 @@ pub struct Wal {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Slot {
-    /// Whether a connector is attached.
-    pub active: bool,
+    /// The process that serves the connector, while one is attached.
+    pub reader: Option<i32>,
     /// Postgres has removed WAL that the slot still needed.
     pub lost: bool,
     pub confirmed: u64,
@@ -39,14 +39,14 @@ impl Source {
     }
 
     pub async fn slot(&self) -> Result<Option<Slot>> {
-        let query = sqlx::query_as::<_, (bool, bool, i64, i64)>(
-            "select active, wal_status is not distinct from 'lost', coalesce(confirmed_flush_lsn - '0/0', 0)::bigint,
+        let query = sqlx::query_as::<_, (Option<i32>, bool, i64, i64)>(
+            "select active_pid, wal_status is not distinct from 'lost', coalesce(confirmed_flush_lsn - '0/0', 0)::bigint,
                     greatest(pg_current_wal_lsn() - restart_lsn, 0)::bigint
              from pg_replication_slots where slot_name = $1 and database = current_database()",
         );
         let found = query.bind(&*self.slot).fetch_optional(&self.pool).await.map_err(explained)?;
-        Ok(found.map(|(active, lost, confirmed, retained)| Slot {
-            active,
+        Ok(found.map(|(reader, lost, confirmed, retained)| Slot {
+            reader,
             lost,
             confirmed: confirmed.cast_unsigned(),
             retained_bytes: retained.cast_unsigned(),

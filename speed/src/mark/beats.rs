@@ -8,10 +8,7 @@ use tokio::{
     sync::Notify,
     time::{Instant, timeout},
 };
-use topics::{
-    Reader,
-    debezium::{self, RUN_ID_HEADER},
-};
+use topics::{Reader, debezium};
 
 use super::{
     CHAIN_STATE, Chain, Term,
@@ -27,7 +24,8 @@ const SAVE_PERIOD: Duration = Duration::from_secs(1);
 impl Term<'_> {
     pub(super) async fn send_beat(&self) -> Result<()> {
         let now = self.speed.redis.connect().await?.trust().await?.now;
-        let beat = Beat::after(self.progress().sent, now);
+        let reader = self.speed.source.slot().await?.and_then(|slot| slot.reader);
+        let beat = Beat::after(self.progress().sent, now, reader);
         self.speed.source.emit(PREFIX, &serde_json::to_string(&beat)?).await?;
         self.progress().sent = beat.number;
         Ok(())
@@ -60,12 +58,10 @@ impl Term<'_> {
     async fn read_beats(&self, reader: &Reader, chain: &mut Chain) -> Result<usize> {
         let mut beats = Vec::new();
         let count = reader.drain(MESSAGES_PER_READ_MAX, |record| {
-            let run =
-                record.header(RUN_ID_HEADER).map(|id| String::from_utf8_lossy(id).into_owned());
-            beats.extend(record.value().and_then(decode).map(|(lsn, beat)| (lsn, beat, run)));
+            beats.extend(record.value().and_then(decode));
         })?;
-        for (lsn, beat, connector_run) in beats {
-            let Some(reports) = chain.link(&beat, connector_run) else { continue };
+        for (lsn, beat) in beats {
+            let Some(reports) = chain.link(&beat) else { continue };
             // A loss is on record before the beat that revealed it can move the mark.
             for report in reports {
                 self.speed.ledger.report(&report).await?;

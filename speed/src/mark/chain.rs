@@ -21,12 +21,20 @@ pub struct Beat {
     pub previous: i64,
     /// On Redis's clock, read before the commit.
     pub at: Timestamp,
+    /// The Postgres process that served the slot then. Each start of the connector gets a new one.
+    pub reader: Option<i32>,
 }
 
 impl Beat {
     /// Numbers come from the clock, so a beat whose commit is in doubt never shares one.
-    pub fn after(previous: i64, at: Timestamp) -> Self {
-        Self { format: FORMAT_VERSION, number: at.as_microsecond().max(previous + 1), previous, at }
+    pub fn after(previous: i64, at: Timestamp, reader: Option<i32>) -> Self {
+        Self {
+            format: FORMAT_VERSION,
+            number: at.as_microsecond().max(previous + 1),
+            previous,
+            at,
+            reader,
+        }
     }
 }
 
@@ -37,21 +45,21 @@ pub struct Chain {
     pub seen: i64,
     /// When the last beat that arrived was sent.
     pub seen_at: Option<Timestamp>,
-    pub connector_run: Option<String>,
+    pub reader: Option<i32>,
     /// In the message topic.
     pub positions: Offsets,
 }
 
 impl Chain {
     /// What the beat's arrival shows. None for a repeat, such as follows a restart of the connector.
-    pub fn link(&mut self, beat: &Beat, connector_run: Option<String>) -> Option<Vec<Report>> {
+    pub fn link(&mut self, beat: &Beat) -> Option<Vec<Report>> {
         if beat.number <= self.seen {
             return None;
         }
         let gap = self
             .seen_at
             .and_then(|seen_at| Duration::try_from(beat.at.duration_since(seen_at)).ok());
-        let restarted = connector_run != self.connector_run;
+        let restarted = beat.reader != self.reader;
         let seconds = gap.unwrap_or_default().as_secs();
         let finding = match gap {
             _ if self.seen == 0 => (beat.previous > 0).then(|| {
@@ -65,13 +73,15 @@ impl Chain {
                 Sign::UnwatchedRestart,
                 format!("the connector restarted during {seconds} s with no beats"),
             )),
-            _ if restarted => Some((Sign::ConnectorRestart, "the connector restarted".into())),
+            _ if restarted && self.reader.is_some() => {
+                Some((Sign::ConnectorRestart, "the connector restarted".into()))
+            }
             Some(gap) if gap > DOWNTIME_GAP => {
                 Some((Sign::Downtime, format!("no beats were sent for {seconds} s")))
             }
             _ => None,
         };
-        (self.seen, self.seen_at, self.connector_run) = (beat.number, Some(beat.at), connector_run);
+        (self.seen, self.seen_at, self.reader) = (beat.number, Some(beat.at), beat.reader);
         let report =
             |(sign, detail)| Report { sign, scope: Scope::All, detail, unnoticed_for: gap };
         Some(finding.into_iter().map(report).collect())
@@ -83,38 +93,38 @@ mod tests {
     use super::*;
 
     fn beat(previous: i64, second: i64) -> Beat {
-        Beat::after(previous * 1_000_000, Timestamp::from_second(second).unwrap())
+        Beat::after(previous * 1_000_000, Timestamp::from_second(second).unwrap(), Some(1))
     }
 
-    fn after_beat_100(next: &Beat, connector_run: &str) -> Option<Vec<Sign>> {
+    fn after_beat_100(next: &Beat, reader: i32) -> Option<Vec<Sign>> {
         let mut chain = Chain::default();
-        assert_eq!(chain.link(&beat(0, 100), Some("a".into())), Some(vec![]));
-        let reports = chain.link(next, Some(connector_run.into()))?;
+        assert_eq!(chain.link(&beat(0, 100)), Some(vec![]));
+        let reports = chain.link(&Beat { reader: Some(reader), ..next.clone() })?;
         Some(reports.into_iter().map(|report| report.sign).collect())
     }
 
     #[test]
     fn a_committed_beat_that_is_skipped_is_a_loss() {
-        assert_eq!(after_beat_100(&beat(100, 101), "a"), Some(vec![]));
-        assert_eq!(after_beat_100(&beat(101, 102), "a"), Some(vec![Sign::LostBeat]));
+        assert_eq!(after_beat_100(&beat(100, 101), 1), Some(vec![]));
+        assert_eq!(after_beat_100(&beat(101, 102), 1), Some(vec![Sign::LostBeat]));
     }
 
     #[test]
     fn a_connector_that_starts_after_the_first_fill_has_missed_changes() {
-        let reports = Chain::default().link(&beat(99, 100), None).unwrap();
+        let reports = Chain::default().link(&beat(99, 100)).unwrap();
         assert_eq!(reports.iter().map(|report| report.sign).collect::<Vec<_>>(), [Sign::LostBeat]);
     }
 
     #[test]
     fn a_repeat_or_a_beat_whose_commit_was_in_doubt_is_no_loss() {
-        assert_eq!(after_beat_100(&beat(98, 99), "b"), None);
-        assert_eq!(after_beat_100(&beat(99, 101), "a"), Some(vec![]));
+        assert_eq!(after_beat_100(&beat(98, 99), 2), None);
+        assert_eq!(after_beat_100(&beat(99, 101), 1), Some(vec![]));
     }
 
     #[test]
     fn a_restart_is_a_loss_only_when_no_beats_covered_it() {
-        assert_eq!(after_beat_100(&beat(100, 101), "b"), Some(vec![Sign::ConnectorRestart]));
-        assert_eq!(after_beat_100(&beat(100, 160), "b"), Some(vec![Sign::UnwatchedRestart]));
-        assert_eq!(after_beat_100(&beat(100, 160), "a"), Some(vec![Sign::Downtime]));
+        assert_eq!(after_beat_100(&beat(100, 101), 2), Some(vec![Sign::ConnectorRestart]));
+        assert_eq!(after_beat_100(&beat(100, 160), 2), Some(vec![Sign::UnwatchedRestart]));
+        assert_eq!(after_beat_100(&beat(100, 160), 1), Some(vec![Sign::Downtime]));
     }
 }

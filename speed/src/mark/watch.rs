@@ -3,7 +3,7 @@
 use std::slice;
 
 use anyhow::Result;
-use cache::{Cache, Hash, republish};
+use cache::republish;
 use model::{Scope, Sign};
 use serde::{Deserialize, Serialize};
 use source::Report;
@@ -53,23 +53,8 @@ pub(super) async fn look(Speed { redis, source, ledger, kafka, .. }: &Speed) -> 
         }
         if before.enriched_topic.is_some() && now.enriched_topic != before.enriched_topic {
             tracing::warn!("the enriched topic was recreated; publishing every night again");
-            republish_all(&cache).await?;
+            republish::request_all(&cache).await?;
         }
     }
     if before.as_ref() == Some(&now) { Ok(()) } else { ledger.set_state(STATE, &now).await }
-}
-
-async fn republish_all(cache: &Cache) -> Result<()> {
-    let mut cursor = 0;
-    loop {
-        let (next, hashes) = cache.scan(cursor).await?;
-        let rooms = hashes
-            .into_iter()
-            .filter_map(|hash| if let Hash::Room(id) = hash { Some(id) } else { None });
-        republish::request(cache, &rooms.collect(), rand::random()).await?;
-        if next == 0 {
-            return Ok(());
-        }
-        cursor = next;
-    }
 }

@@ -1,0 +1,218 @@
+//! What every drill has in common: the healthy start, the clock, and the proof that it converged.
+
+use std::{collections::HashSet, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use rig::{Bookings, Instance, PATIENCE, Pipeline, Plan, within};
+use tokio::time::Instant;
+
+use crate::{
+    Drill, Needs,
+    witness::{self, Witness, night},
+};
+
+const WORKER_ROLES: &str = "speed,batch,reconciler";
+const BOOKINGS_PER_SECOND: f64 = 20.0;
+/// A night that was booked this lately may differ only because its change is on the way.
+const IN_FLIGHT: Duration = Duration::from_secs(3);
+const AUDIT_CYCLE_MAX: Duration = Duration::from_secs(900);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Size {
+    /// For the tests.
+    Small,
+    /// 100,000 room-nights.
+    Full,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Times {
+    /// From the fault to the first answer that was not fresh, or the first incident.
+    pub detect: Option<Duration>,
+    /// From the fault's end until Redis equals Postgres and the status is healthy.
+    pub converge: Duration,
+    /// None if the last room was not sold.
+    pub wrong_persuasion: Option<Duration>,
+}
+
+pub struct Trial<'a> {
+    pub pipeline: &'a mut Pipeline,
+    pub size: Size,
+    /// The api role runs apart from these, so that it goes on answering.
+    pub workers: Vec<Instance>,
+    pub api: Instance,
+    pub(crate) bookings: Option<Bookings>,
+    pub(crate) witness: Witness,
+    began: (Instant, Timestamp),
+    sold: Option<Instant>,
+    ended: Option<Instant>,
+}
+
+impl Drill {
+    pub async fn run(&self, size: Size) -> Result<Times> {
+        let (hotels, nights) = if size == Size::Full { (250, 100) } else { (15, 20) };
+        let mut plan = Plan {
+            hotels,
+            nights,
+            own_postgres: self.needs == Needs::OwnPostgres,
+            ..Plan::default()
+        };
+        if size == Size::Small && self.needs == Needs::AnAuditCycle {
+            plan.settings.push(("audit.interval", "2s"));
+        }
+        Pipeline::run(plan, async |pipeline| {
+            let mut trial = Trial::begin(pipeline, size).await?;
+            (self.inflict)(&mut trial).await?;
+            trial
+                .finish(if self.needs == Needs::AnAuditCycle { AUDIT_CYCLE_MAX } else { PATIENCE })
+                .await
+        })
+        .await
+    }
+}
+
+impl<'a> Trial<'a> {
+    async fn begin(pipeline: &'a mut Pipeline, size: Size) -> Result<Self> {
+        let (api, worker) =
+            (pipeline.start("api,hotels-api").await?, pipeline.start(WORKER_ROLES).await?);
+        pipeline.await_cause("healthy").await?;
+        let bookings = Some(Bookings::start(pipeline, BOOKINGS_PER_SECOND, 0.5).await?);
+        let witness = Witness::start(pipeline).await?;
+        // Or the first audit would meet the damage by luck.
+        pipeline
+            .await_true(
+                "exists (select from lastroom.runs where trigger = 'rolling' and status = 'done')",
+            )
+            .await?;
+        let began = (Instant::now(), Timestamp::now());
+        Ok(Self {
+            pipeline,
+            size,
+            workers: vec![worker],
+            api,
+            bookings,
+            witness,
+            began,
+            sold: None,
+            ended: None,
+        })
+    }
+
+    /// Restarts the clock, for a drill that has had to prepare.
+    pub fn fault_begins(&mut self) {
+        self.began = (Instant::now(), Timestamp::now());
+    }
+
+    /// Otherwise the fault ends when its drill returns.
+    pub fn fault_ends(&mut self) {
+        self.ended = Some(Instant::now());
+    }
+
+    pub async fn start_worker(&mut self) -> Result<()> {
+        self.workers.push(self.pipeline.start(WORKER_ROLES).await?);
+        Ok(())
+    }
+
+    /// Sells the last room, deletes a night, and changes another without touching `updated_at`.
+    pub fn damage_sql() -> String {
+        format!(
+            "update inventory set available = 0 where {}; delete from inventory where {};
+             set local session_replication_role = replica; update inventory set price = 77 where {}",
+            night(2),
+            night(3),
+            night(4)
+        )
+    }
+
+    pub async fn damage(&mut self) -> Result<()> {
+        self.pipeline.sql(&Self::damage_sql()).await.map(|()| self.room_is_sold())
+    }
+
+    pub fn room_is_sold(&mut self) {
+        self.sold = Some(Instant::now());
+    }
+
+    pub async fn await_unfresh(&self) -> Result<()> {
+        self.pipeline
+            .await_answer(&witness::path(), |answer| answer["fresh"] != true)
+            .await
+            .map(drop)
+    }
+
+    pub async fn await_sold_out(&self) -> Result<()> {
+        let is_sold_out = |answer: &serde_json::Value| answer["rooms"][0]["status"] == "sold_out";
+        self.pipeline.await_answer(&witness::path(), is_sold_out).await.map(drop)
+    }
+
+    pub async fn stop_bookings(&mut self) -> Result<()> {
+        if let Some(mut bookings) = self.bookings.take() {
+            bookings.stop().await?;
+        }
+        Ok(())
+    }
+
+    /// Every incident but the first fill's must have one of these signs.
+    pub async fn expect_only(&self, allowed: &[&str]) -> Result<()> {
+        let signs = self.pipeline.signs().await?;
+        ensure!(
+            signs[1..].iter().all(|sign| allowed.contains(&sign.as_str())),
+            "incidents were opened: {signs:?}"
+        );
+        Ok(())
+    }
+
+    pub fn expect_always_fresh(&self) -> Result<()> {
+        let unfresh = self.witness.first_unfresh(self.began.0);
+        ensure!(unfresh.is_none(), "an answer was not fresh after {unfresh:?}");
+        Ok(())
+    }
+
+    async fn is_converged(&self) -> Result<()> {
+        let (_, status) = self.pipeline.get("/v1/status").await?;
+        ensure!(
+            status["cause"] == "healthy",
+            "the status is {}: {}",
+            status["cause"],
+            status["detail"]
+        );
+        let lately = Timestamp::now() - IN_FLIGHT;
+        let mut differences = self.pipeline.differences().await?;
+        let steps = self.bookings.iter().flat_map(Bookings::steps).filter(|step| step.at > lately);
+        let in_flight: HashSet<_> =
+            steps.map(|step| format!("night {} {}", step.room_id, step.stay_date)).collect();
+        differences.retain(|line| {
+            !in_flight.contains(&line.split(' ').take(3).collect::<Vec<_>>().join(" "))
+        });
+        Pipeline::expect_none("Redis", &differences)
+    }
+
+    async fn finish(mut self, limit: Duration) -> Result<Times> {
+        let ended = self.ended.unwrap_or_else(Instant::now);
+        within(limit, async || self.is_converged().await).await?;
+        let converge = ended.elapsed();
+
+        self.stop_bookings().await?;
+        self.pipeline.await_mark().await?;
+        Pipeline::expect_none("at rest, Redis", &self.pipeline.differences().await?)?;
+        self.pipeline.await_enriched().await?;
+        self.pipeline.await_answer(&witness::path(), |answer| answer["fresh"] == true).await?;
+        ensure!(
+            !self.sold.is_some_and(|sold| self.witness.saw_undo(sold)),
+            "the sold room came back"
+        );
+
+        let opened = format!(
+            "select extract(epoch from min(opened_at) - '{0}') from lastroom.incidents where opened_at > '{0}'",
+            self.began.1
+        );
+        let opened =
+            self.pipeline.select(&opened).await.context("cannot read the incidents")?.as_f64();
+        let detections = opened.map(Duration::from_secs_f64).into_iter();
+        Ok(Times {
+            detect: detections.chain(self.witness.first_unfresh(self.began.0)).min(),
+            converge,
+            wrong_persuasion: self.sold.map(|sold| self.witness.wrongly_persuaded(sold)),
+        })
+    }
+}

@@ -1,0 +1,141 @@
+//! What Postgres, Redis and the enriched topic hold, as lines that can be compared.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::{Pipeline, eventually};
+
+const KEYS_PER_READ_MAX: usize = 2000;
+const DIFFERENCES_SHOWN: usize = 6;
+
+pub type Lines = BTreeSet<String>;
+
+/// Nights of months that are over everywhere are not cached.
+const TABLES: &str = "
+    select concat_ws(' ', 'hotel', id, city_id, active::text, coalesce(stars::text, 'null'), name) from hotels
+    union all select concat_ws(' ', 'city-hotels', city_id, id) from hotels
+    union all select concat_ws(' ', 'room', id, hotel_id, active::text, max_guests, name) from rooms
+    union all select concat_ws(' ', 'hotel-rooms', hotel_id, id) from rooms
+    union all select format('night %s %s %s%s %s %s', room_id, stay_date, case when closed then 'closed:' end,
+                            available, trim_scale(price), currency)
+              from inventory where stay_date >= date_trunc('month', now() - interval '12 hours')";
+
+const JOIN: &str = "
+    select concat_ws(' ', room_id, stay_date, available, trim_scale(price), currency, closed::text, rooms.name, max_guests,
+                     rooms.active::text, hotel_id, hotels.name, city_id, coalesce(stars::text, 'null'), hotels.active::text)
+    from inventory join rooms on rooms.id = room_id join hotels on hotels.id = hotel_id
+    where stay_date >= date_trunc('month', now() - interval '12 hours')";
+
+const JOINED_FIELDS: [&str; 14] = [
+    "room_id",
+    "stay_date",
+    "available",
+    "price",
+    "currency",
+    "closed",
+    "room_name",
+    "max_guests",
+    "room_active",
+    "hotel_id",
+    "hotel_name",
+    "city_id",
+    "stars",
+    "hotel_active",
+];
+
+impl Pipeline {
+    /// The lines that only one side has. With none, Redis by hotel and by city equals the join.
+    pub async fn differences(&self) -> Result<Lines> {
+        let (cached, stored) = tokio::try_join!(self.cached_lines(), self.stored_lines(TABLES))?;
+        Ok(&cached ^ &stored)
+    }
+
+    pub async fn enriched_differences(&self) -> Result<Lines> {
+        let published = self.topics.folded("enriched").await?;
+        let published: Lines = published.iter().map(|value| words(value, &JOINED_FIELDS)).collect();
+        Ok(&published ^ &self.stored_lines(JOIN).await?)
+    }
+
+    pub async fn await_converged(&self) -> Result<()> {
+        eventually(async || Self::expect_none("Redis", &self.differences().await?)).await
+    }
+
+    pub async fn await_enriched(&self) -> Result<()> {
+        eventually(async || {
+            Self::expect_none("the enriched topic", &self.enriched_differences().await?)
+        })
+        .await
+    }
+
+    pub fn expect_none(side: &str, differences: &Lines) -> Result<()> {
+        let shown = differences.iter().take(DIFFERENCES_SHOWN).map(|line| format!("{line:.200}"));
+        let (count, shown) = (differences.len(), shown.collect::<Vec<_>>());
+        ensure!(count == 0, "{side} and Postgres differ in {count} lines, such as {shown:?}");
+        Ok(())
+    }
+
+    async fn stored_lines(&self, query: &'static str) -> Result<Lines> {
+        Ok(sqlx::query_scalar::<_, String>(query)
+            .fetch_all(&self.pool)
+            .await?
+            .into_iter()
+            .collect())
+    }
+
+    async fn cached_lines(&self) -> Result<Lines> {
+        let mut keys: Vec<String> = self.tell_redis(&["KEYS", "lastroom:1:{[0-9]*"]).await?;
+        keys.retain(|key| !key.contains("}:months:"));
+        let (mut connection, mut lines) = (self.redis_connection().await?, Vec::new());
+        for keys in keys.chunks(KEYS_PER_READ_MAX) {
+            let mut pipeline = redis::pipe();
+            keys.iter().for_each(|key| _ = pipeline.hgetall(key));
+            let hashes: Vec<Vec<(String, String)>> = pipeline.query_async(&mut connection).await?;
+            for (key, fields) in keys.iter().zip(hashes) {
+                let live = fields.iter().filter(|(_, value)| !value.ends_with(" deleted"));
+                lines.extend(live.map(|(field, value)| {
+                    line(key, field, value)
+                        .unwrap_or_else(|| format!("unreadable {key} {field} {value}"))
+                }));
+            }
+        }
+        Ok(lines.into_iter().collect())
+    }
+}
+
+/// As `docs/formats.md` describes the layout.
+fn line(key: &str, field: &str, value: &str) -> Option<String> {
+    let ((kind, id), (_version, text)) =
+        (key.split_once("}:")?.1.split_once(':')?, value.split_once(' ')?);
+    let row = |fields: &[&str]| {
+        Some(format!("{kind} {id} {}", words(&serde_json::from_str(text).ok()?, fields)))
+    };
+    match kind {
+        "hotel" => row(&["city_id", "active", "stars", "name"]),
+        "room" => row(&["hotel_id", "active", "max_guests", "name"]),
+        "nights" => {
+            let (month, room) = id.split_once(':')?;
+            let (count, (price, currency)) = text
+                .split_once(' ')
+                .and_then(|(count, rest)| Some((count, rest.split_once(' ')?)))?;
+            let (year, month, price) = (month.get(..4)?, month.get(4..)?, trimmed(price));
+            Some(format!("night {room} {year}-{month}-{field:0>2} {count} {price} {currency}"))
+        }
+        _ => Some(format!("{kind} {id} {field}")),
+    }
+}
+
+fn words(object: &Value, fields: &[&str]) -> String {
+    let word = |field: &&str| match object.get(field).unwrap_or(&json!("absent")) {
+        Value::String(text) if *field == "price" => trimmed(text).into(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    fields.iter().map(word).collect::<Vec<_>>().join(" ")
+}
+
+/// Prices are compared by value.
+fn trimmed(price: &str) -> &str {
+    if price.contains('.') { price.trim_end_matches('0').trim_end_matches('.') } else { price }
+}

@@ -1,0 +1,202 @@
+//! The `lastroom` program, as a user runs it and asks it.
+
+use std::{path::PathBuf, process::Command};
+
+use anyhow::{Context, Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+use reqwest::{Method, StatusCode};
+use serde_json::Value;
+
+use crate::{PATIENCE, Pipeline, Process, TOKEN, eventually, free_port, http};
+
+pub struct Instance {
+    pub process: Process,
+    pub port: u16,
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn expect(self, code: i32) -> Result<Self> {
+        ensure!(self.code == Some(code), "expected exit status {code}: {self:?}");
+        Ok(self)
+    }
+
+    pub fn json(&self) -> Result<Value> {
+        serde_json::from_str(&self.stdout).with_context(|| format!("not JSON: {self:?}"))
+    }
+}
+
+impl Instance {
+    /// `series` is a metric's name with its labels, as `/metrics` prints it.
+    pub async fn metric(&self, series: &str) -> Result<f64> {
+        let page = http()
+            .get(format!("http://127.0.0.1:{}/metrics", self.port))
+            .send()
+            .await?
+            .text()
+            .await?;
+        let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        Ok(value.with_context(|| format!("there is no {series}"))?.parse()?)
+    }
+
+    pub async fn await_metric(&self, series: &str, is_right: impl Fn(f64) -> bool) -> Result<()> {
+        eventually(async || {
+            let value = self.metric(series).await?;
+            ensure!(is_right(value), "{series} is {value}");
+            Ok(())
+        })
+        .await
+    }
+}
+
+/// Cargo puts it beside the drills, and one folder above the tests.
+fn program() -> Result<PathBuf> {
+    let here = std::env::current_exe()?;
+    let mut places = here.ancestors().skip(1).take(2).map(|folder| folder.join("lastroom"));
+    places.find(|path| path.is_file()).context("the lastroom program has not been built")
+}
+
+impl Pipeline {
+    pub fn set(&mut self, setting: &str, value: impl ToString) {
+        self.settings.push((setting.into(), value.to_string()));
+    }
+
+    fn command(&self) -> Result<Command> {
+        let addresses = [
+            ("postgres.url", self.database_url.to_string()),
+            ("postgres.slot", self.name.clone()),
+            ("redis.url", self.redis_url()),
+            ("kafka.brokers", self.topics.brokers.clone()),
+            ("kafka.debezium_prefix", self.name.clone()),
+            ("kafka.prefix", self.name.clone()),
+            ("http.listen", format!("127.0.0.1:{}", self.api_port)),
+            ("http.token", TOKEN.into()),
+            ("hotels_api.listen", format!("127.0.0.1:{}", self.hotels_api_port)),
+            ("hotels_api.url", format!("http://127.0.0.1:{}", self.hotels_api_port)),
+        ];
+        let changed =
+            self.settings.iter().map(|(setting, value)| (setting.as_str(), value.clone()));
+        let mut command = Command::new(program()?);
+        for (setting, value) in addresses.into_iter().chain(changed) {
+            command.env(format!("LASTROOM_{}", setting.replace('.', "__").to_uppercase()), value);
+        }
+        command.env_remove("LASTROOM_CONFIG");
+        Ok(command)
+    }
+
+    pub async fn cli(&self, arguments: &[&str]) -> Result<Ran> {
+        let mut command = tokio::process::Command::from(self.command()?);
+        let output =
+            tokio::time::timeout(PATIENCE * 5, command.args(arguments).kill_on_drop(true).output())
+                .await??;
+        let (stdout, stderr) =
+            (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
+        Ok(Ran { code: output.status.code(), stdout, stderr })
+    }
+
+    /// `roles` as for `--roles`, or empty for all of them.
+    pub async fn start(&self, roles: &str) -> Result<Instance> {
+        let serves_api = roles.is_empty() || roles.split(',').any(|role| role == "api");
+        let port = if serves_api { self.api_port } else { free_port()? };
+        let mut command = self.command()?;
+        command.arg("run").env("LASTROOM_HTTP__WORKER_PORT", port.to_string());
+        command.args((!roles.is_empty()).then(|| format!("--roles={roles}")));
+        let instance = Instance {
+            process: Process::start(&mut command, &self.folder.join("lastroom.log"))?,
+            port,
+        };
+        instance.await_metric("lastroom_dead_letters_total", |_| true).await.map(|()| instance)
+    }
+
+    /// Every role, with the cache filled and fresh.
+    pub async fn start_healthy(&self) -> Result<Instance> {
+        let instance = self.start("").await?;
+        self.await_cause("healthy").await.map(|()| instance)
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("http://127.0.0.1:{}{path}", self.api_port)
+    }
+
+    pub async fn get(&self, path: &str) -> Result<(StatusCode, Value)> {
+        let response = http().get(self.url(path)).send().await?;
+        Ok((response.status(), response.json().await.unwrap_or_default()))
+    }
+
+    /// With the token.
+    pub async fn admin(
+        &self,
+        method: Method,
+        path: &str,
+        body: Value,
+    ) -> Result<(StatusCode, Value)> {
+        let response =
+            http().request(method, self.url(path)).bearer_auth(TOKEN).json(&body).send().await?;
+        Ok((response.status(), response.json().await.unwrap_or_default()))
+    }
+
+    /// The query for a stay, by days from today.
+    pub fn stay(check_in: i64, check_out: i64) -> String {
+        format!("check_in={}&check_out={}", Self::day(check_in), Self::day(check_out))
+    }
+
+    pub fn day(from_today: i64) -> String {
+        // A run that passes midnight keeps its dates.
+        static BEGAN: std::sync::LazyLock<Timestamp> = std::sync::LazyLock::new(Timestamp::now);
+        (*BEGAN + SignedDuration::from_hours(24 * from_today)).to_string()[..10].into()
+    }
+
+    /// Waits until the answer at `path` is right, and returns it.
+    pub async fn await_answer(
+        &self,
+        path: &str,
+        is_right: impl Fn(&Value) -> bool,
+    ) -> Result<Value> {
+        eventually(async || {
+            let (_, answer) = self.get(path).await?;
+            ensure!(is_right(&answer), "{path} answers {:.1500}", answer.to_string());
+            Ok(answer)
+        })
+        .await
+    }
+
+    /// Waits for a status that was made after this call.
+    pub async fn await_cause(&self, cause: &str) -> Result<()> {
+        let (asked, time) = (Timestamp::now(), |at: &Value| at.as_str()?.parse::<Timestamp>().ok());
+        let is_right =
+            |status: &Value| status["cause"] == cause && time(&status["at"]) > Some(asked);
+        self.await_answer("/v1/status", is_right).await.map(drop)
+    }
+
+    /// Waits until everything committed so far has been through the stream.
+    pub async fn await_mark(&self) -> Result<()> {
+        let asked = Timestamp::now();
+        eventually(async || {
+            let trust: String =
+                self.tell_redis(&["HGET", "lastroom:1:{state}:trust", "json"]).await?;
+            let mark: Timestamp =
+                serde_json::from_value(serde_json::from_str::<Value>(&trust)?["mark"].take())?;
+            ensure!(mark > asked, "the mark is still {mark}");
+            Ok(())
+        })
+        .await
+    }
+
+    /// The signs of every incident so far, oldest first.
+    pub async fn signs(&self) -> Result<Vec<String>> {
+        Ok(sqlx::query_scalar("select sign from lastroom.incidents order by id")
+            .fetch_all(&self.pool)
+            .await?)
+    }
+
+    pub async fn await_sign(&self, sign: &str) -> Result<()> {
+        self.await_true(&format!("exists (select from lastroom.incidents where sign = '{sign}')"))
+            .await
+    }
+}

@@ -1,0 +1,147 @@
+//! Postgres as far as versions depend on it: a WAL, row locks, and transactions that stay open.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Mutex, MutexGuard},
+};
+
+use anyhow::Result;
+use model::{Change, Date, Epoch, Hotel, Key, Night, Origin, Room, Row, Version};
+use rand::{RngExt, rngs::StdRng};
+use source::{Fence, Reading, Truth};
+
+use crate::{Bug, memory::give_way};
+
+pub const EPOCH: u32 = 1;
+/// In two months, so that a room has two hashes.
+pub const DATES: [Date; 2] = [Date::constant(2030, 1, 31), Date::constant(2030, 2, 1)];
+/// Of cities, hotels and rooms alike. So few that changes keep meeting.
+pub const IDS: [i64; 2] = [1, 2];
+
+pub fn keys() -> Vec<Key> {
+    let of_id = |id: i64| {
+        let [first, second] = DATES.map(|date| Key::Night(id.into(), date));
+        [Key::Hotel(id.into()), Key::Room(id.into()), first, second]
+    };
+    IDS.into_iter().flat_map(of_id).collect()
+}
+
+#[derive(Default)]
+pub struct Tables {
+    position: u64,
+    last_commit: u64,
+    /// Every committed state of each row, after its absence at first.
+    history: BTreeMap<Key, Vec<Option<Row>>>,
+    /// By the position at which each began.
+    open: BTreeMap<u64, Vec<(Key, Option<Row>, u64)>>,
+}
+
+pub struct Database {
+    tables: Mutex<Tables>,
+    bug: Option<Bug>,
+}
+
+impl Tables {
+    pub fn history(&self, key: &Key) -> &[Option<Row>] {
+        self.history.get(key).map_or(&[None], Vec::as_slice)
+    }
+
+    pub fn row(&self, key: &Key) -> Option<&Row> {
+        self.history(key).last()?.as_ref()
+    }
+
+    fn advance(&mut self) -> u64 {
+        self.position += 1;
+        self.position
+    }
+}
+
+impl Database {
+    pub fn new(bug: Option<Bug>) -> Self {
+        Self { tables: Mutex::default(), bug }
+    }
+
+    pub fn tables(&self) -> MutexGuard<'_, Tables> {
+        self.tables.lock().unwrap()
+    }
+
+    /// Writes a row in a new or an open transaction.
+    pub fn write(&self, rng: &mut StdRng) {
+        let (mut tables, keys) = (self.tables(), keys());
+        let (key, at) = (keys[rng.random_range(0..keys.len())].clone(), tables.advance());
+        let row =
+            rng.random_bool(0.8).then(|| unique_row(&key, IDS[rng.random_range(0..IDS.len())], at));
+        // An insert is logged before it meets the index, and there waits for a delete of its key.
+        let holder = tables.open.values().flatten().rfind(|(locked, ..)| *locked == key);
+        let is_queued_insert = holder.is_some_and(|(_, held, _)| held.is_none()) && row.is_some();
+        if holder.is_none() || is_queued_insert {
+            let joined = tables
+                .open
+                .keys()
+                .nth(rng.random_range(0..4))
+                .copied()
+                .filter(|_| !is_queued_insert);
+            tables.open.entry(joined.unwrap_or(at)).or_default().push((key, row, at));
+        }
+    }
+
+    /// Commits a transaction that waits for no other. Returns its changes, each with its place in
+    /// its row's history, or None if none is open.
+    pub fn commit(&self, rng: &mut StdRng) -> Option<Vec<(Change, usize)>> {
+        let mut tables = self.tables();
+        let waits = |(key, _, at): &(Key, _, u64)| {
+            tables.open.values().flatten().any(|other| other.0 == *key && other.2 < *at)
+        };
+        let free: Vec<_> = tables
+            .open
+            .iter()
+            .filter(|(_, writes)| !writes.iter().any(waits))
+            .map(|(id, _)| *id)
+            .collect();
+        let id = *free.get(rng.random_range(0..free.len().max(1)))?;
+        let (writes, commit) = (tables.open.remove(&id)?, tables.advance());
+        let previous = std::mem::replace(&mut tables.last_commit, commit);
+        let previous = if self.bug == Some(Bug::PlainPositions) { 0 } else { previous };
+        let changes = writes.into_iter().map(|(key, row, at)| {
+            let history = tables.history.entry(key.clone()).or_insert(vec![None]);
+            history.push(row.clone());
+            let version = Version::streamed(EPOCH, previous, at);
+            (Change { key, row, version, origin: Origin::Stream }, history.len() - 1)
+        });
+        Some(changes.collect())
+    }
+}
+
+fn unique_row(key: &Key, parent: i64, number: u64) -> Row {
+    let name = number.to_string();
+    match key {
+        Key::Hotel(_) => {
+            Row::Hotel(Hotel { city_id: parent.into(), name, stars: None, active: true })
+        }
+        Key::Room(_) => {
+            Row::Room(Room { hotel_id: parent.into(), name, max_guests: 2, active: true })
+        }
+        Key::Night(..) => Row::Night(Night {
+            available: number as i32,
+            price: 1.into(),
+            currency: "EUR".into(),
+            closed: false,
+        }),
+    }
+}
+
+impl Truth for Database {
+    async fn read(&self, _: &Epoch, keys: &[Key], fence: Fence) -> Result<Reading> {
+        let position = self.tables().position + 1;
+        give_way().await;
+        let writers: Vec<_> = self.tables().open.keys().copied().collect();
+        let must_wait = fence == Fence::Wait && self.bug != Some(Bug::NoFence);
+        give_way().await;
+        while must_wait && writers.iter().any(|writer| self.tables().open.contains_key(writer)) {
+            give_way().await;
+        }
+        let rows =
+            keys.iter().filter_map(|key| Some((key.clone(), self.tables().row(key)?.clone())));
+        Ok(Reading { rows: rows.collect(), version: Version::fenced(EPOCH, position) })
+    }
+}
