@@ -44,7 +44,7 @@ function table({ fresh, dates, hotel, rooms }) {
       {},
       html("strong", {}, `${name(hotel)} `),
       fresh ? badge("good", "fresh") : badge("bad", "not fresh"),
-      html("small", {}, ` ${differing.length} rows differ at ${new Date().toLocaleTimeString()}. A booking in flight differs for a moment.`),
+      html("small", {}, ` Rows that differ: ${differing.length}, at ${new Date().toLocaleTimeString()}. A booking in flight differs for a moment.`),
     ),
     html("tr", {}, html("th", { scope: "col" }, "Room"), ...dates.map((date) => html("th", { scope: "col" }, date.slice(5)))),
     ...rows,

@@ -92,7 +92,7 @@ pub async fn compare(
     let mut differences = Vec::new();
     for page in targets.chunks(TARGETS_PER_PAGE_MAX) {
         let seen = read_cache(store, page).await?;
-        let keys = Vec::from_iter(page.iter().filter_map(Target::key).collect::<BTreeSet<_>>());
+        let keys = distinct_keys(page);
         let reading = truth.read(epoch, &keys, fence).await?;
         differences.extend(page.iter().zip(seen).filter_map(|(target, seen)| {
             let source = target.key().and_then(|key| reading.rows.get(&key));
@@ -110,12 +110,17 @@ pub async fn restate(
 ) -> Result<Vec<Instruction>> {
     let mut corrections = Vec::with_capacity(targets.len());
     for page in targets.chunks(TARGETS_PER_PAGE_MAX) {
-        let keys: Vec<_> = page.iter().filter_map(Target::key).collect();
+        let keys = distinct_keys(page);
         let mut reading = truth.read(epoch, &keys, Fence::Wait).await?;
         let correct = |key| correction(reading.rows.remove(&key), key, reading.version, None);
         corrections.extend(keys.into_iter().map(correct));
     }
     Ok(corrections)
+}
+
+/// A window meets a row twice if it changes during the walk.
+fn distinct_keys(targets: &[Target]) -> Vec<Key> {
+    Vec::from_iter(targets.iter().filter_map(Target::key).collect::<BTreeSet<_>>())
 }
 
 struct Seen {

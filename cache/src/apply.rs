@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use model::{Change, Discard, Id, Instruction, Key, Origin, Row};
+use model::{Change, Discard, Id, Instruction, Key, Origin, Row, Version};
 
 use crate::{Action, Cell, Entry, Store, Write, entry};
 
@@ -32,12 +32,12 @@ pub async fn apply(store: &impl Store, instructions: Vec<Instruction>) -> Result
     let before = store.write(&writes).await?;
 
     let (mut applied, mut leaves) = (Vec::with_capacity(changes.len()), Vec::new());
-    for (((change, streamed), write), before) in changes.into_iter().zip(writes).zip(before) {
+    for (((change, news_from), write), before) in changes.into_iter().zip(writes).zip(before) {
         let admitted = write.action.admits(before.as_deref());
         let before = before.and_then(|bytes| Entry::decode(change.key.table(), &bytes));
         let offered = Entry { version: change.version, row: change.row };
-        let confirms = |held: &Entry| held.row == offered.row && held.version < offered.version;
-        let is_news = streamed || !before.as_ref().is_some_and(confirms);
+        let confirms = |held: &Entry| held.row == offered.row && held.version < news_from;
+        let is_news = !before.as_ref().is_some_and(confirms);
         let (held, offered) = (before.as_ref(), Some(&offered));
         let (stored, lost) = if admitted { (offered, held) } else { (held, offered) };
         leaves.extend(leave(&change.key, stored, lost));
@@ -47,14 +47,19 @@ pub async fn apply(store: &impl Store, instructions: Vec<Instruction>) -> Result
     Ok(applied)
 }
 
-/// Keeps the highest version of each row, in key order, and notes whether any change of it was streamed.
-fn collapse(instructions: Vec<Instruction>) -> (Vec<(Change, bool)>, Vec<Write>) {
+/// Keeps the highest version of each row, in key order. With it comes the lowest stored
+/// version at which the batch may be a redelivery: any at all, if a change was streamed.
+fn collapse(instructions: Vec<Instruction>) -> (Vec<(Change, Version)>, Vec<Write>) {
     let (mut changes, mut discards) = (Vec::with_capacity(instructions.len()), BTreeMap::new());
     for instruction in instructions {
         match instruction {
             Instruction::Change(change) => {
-                let streamed = change.origin == Origin::Stream;
-                changes.push((change, streamed));
+                let news_from = if change.origin == Origin::Stream {
+                    Version::SNAPSHOT
+                } else {
+                    change.version
+                };
+                changes.push((change, news_from));
             }
             Instruction::Discard(Discard { hash, field, seen }) => {
                 discards.extend(
@@ -69,7 +74,7 @@ fn collapse(instructions: Vec<Instruction>) -> (Vec<(Change, bool)>, Vec<Write>)
         let same_row = later.0.key == kept.0.key;
         if same_row {
             std::mem::swap(later, kept);
-            kept.1 |= later.1;
+            kept.1 = kept.1.min(later.1);
             if later.0.origin.replaces().is_some() && kept.0.origin.replaces().is_none() {
                 kept.0.origin = later.0.origin.clone();
             }

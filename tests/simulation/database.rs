@@ -69,19 +69,22 @@ impl Database {
     pub fn write(&self, rng: &mut StdRng) {
         let (mut tables, keys) = (self.tables(), keys());
         let (key, at) = (keys[rng.random_range(0..keys.len())].clone(), tables.advance());
-        let row =
-            rng.random_bool(0.8).then(|| unique_row(&key, IDS[rng.random_range(0..IDS.len())], at));
-        // An insert is logged before it meets the index, and there waits for a delete of its key.
-        let holder = tables.open.values().flatten().rfind(|(locked, ..)| *locked == key);
-        let is_queued_insert = holder.is_some_and(|(_, held, _)| held.is_none()) && row.is_some();
-        if holder.is_none() || is_queued_insert {
-            let joined = tables
-                .open
-                .keys()
-                .nth(rng.random_range(0..4))
-                .copied()
-                .filter(|_| !is_queued_insert);
-            tables.open.entry(joined.unwrap_or(at)).or_default().push((key, row, at));
+        if tables.open.values().flatten().any(|(locked, ..)| *locked == key) {
+            return;
+        }
+        let row = unique_row(&key, IDS[rng.random_range(0..IDS.len())], at);
+        if rng.random_bool(0.1) {
+            // An insert is logged before it meets the index. A delete can get in between, and commit first.
+            let deleted_at = tables.advance();
+            tables.open.insert(at, vec![(key.clone(), Some(row), at)]);
+            tables.open.insert(deleted_at, vec![(key, None, deleted_at)]);
+        } else {
+            let joined = tables.open.keys().nth(rng.random_range(0..4)).copied();
+            tables.open.entry(joined.unwrap_or(at)).or_default().push((
+                key,
+                rng.random_bool(0.8).then_some(row),
+                at,
+            ));
         }
     }
 
@@ -90,7 +93,7 @@ impl Database {
     pub fn commit(&self, rng: &mut StdRng) -> Option<Vec<(Change, usize)>> {
         let mut tables = self.tables();
         let waits = |(key, _, at): &(Key, _, u64)| {
-            tables.open.values().flatten().any(|other| other.0 == *key && other.2 < *at)
+            tables.open.values().flatten().any(|other| other.0 == *key && other.2 > *at)
         };
         let free: Vec<_> = tables
             .open

@@ -5,9 +5,10 @@ mod database;
 mod memory;
 mod world;
 
+use model::{Change, Instruction, Origin, Version};
 use world::World;
 
-const SEEDS: u64 = 3000;
+const SEEDS: u64 = 4000;
 
 /// A mistake put into the simulated surroundings, which the checks must catch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,4 +47,19 @@ fn planted_bugs_are_caught() {
         let (seed, error) = caught.unwrap_or_else(|| panic!("no seed catches {bug:?}"));
         println!("{bug:?} is caught by seed {seed}: {error:#}");
     }
+}
+
+#[test]
+fn a_redelivered_correction_is_published_even_beside_a_later_one_that_confirms_it() {
+    let (memory, key) = (memory::Memory::new(None), &database::keys()[2]);
+    let correction = |fence| {
+        let (version, origin) = (Version::fenced(1, fence), Origin::Correction { replaces: None });
+        Instruction::Change(Change { key: key.clone(), row: None, version, origin })
+    };
+    let is_news = |fences: &[u64]| {
+        world::complete(cache::apply(&memory, fences.iter().copied().map(correction).collect()))
+            .unwrap()[0]
+            .is_news
+    };
+    assert_eq!([is_news(&[5]), is_news(&[5, 7]), is_news(&[8, 9])], [true, true, false]);
 }

@@ -23,7 +23,7 @@ use crate::{
     memory::{Memory, give_way},
 };
 
-const STEPS: usize = 500;
+const STEPS: std::ops::Range<usize> = 50..800;
 const TASKS_MAX: usize = 4;
 /// Three for the tables, and two for corrections.
 const PARTITIONS: usize = 5;
@@ -74,7 +74,7 @@ impl World {
         // Half of the seeds lose nothing, and must converge with no last repair to cover for them.
         let (rng, is_lossy) = (&mut StdRng::seed_from_u64(seed), seed % 2 == 1);
         let mut tasks = Vec::new();
-        for _ in 0..STEPS {
+        for _ in 0..rng.random_range(STEPS) {
             world.act(rng, &mut tasks, is_lossy)?;
         }
         while world.commit(rng, false) {}
@@ -324,7 +324,7 @@ impl World {
 }
 
 /// Runs a task by itself.
-fn complete<T>(future: impl Future<Output = T>) -> T {
+pub fn complete<T>(future: impl Future<Output = T>) -> T {
     let mut future = std::pin::pin!(future);
     loop {
         if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
