@@ -47,6 +47,8 @@ pub enum Command {
     Runs(Listing),
     /// List the latest incidents
     Incidents(Listing),
+    /// List the latest records that could not be decoded
+    DeadLetters(Listing),
     /// Stop a run
     Cancel { run: i64 },
     /// Let a held run delete what it found
@@ -56,6 +58,8 @@ pub enum Command {
     },
     /// Accept a different database as the one to cache
     Adopt,
+    /// Remove the replication slot, so that Postgres keeps no more WAL for it
+    DropSlot,
     /// Create or upgrade lastroom's own tables
     Migrate {
         /// Also create the reference hotels, rooms and inventory tables
@@ -68,7 +72,7 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Role {
     Speed,
     Batch,

@@ -8,7 +8,7 @@ mod run;
 mod simulate;
 mod status;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::CommandFactory;
 use serde_json::json;
 
@@ -42,6 +42,9 @@ pub async fn dispatch(Arguments { config, json, command }: Arguments) -> Result<
         Command::Run { roles } => run::run(&load()?, roles).await?,
         Command::Runs(listing) => history::runs(&load()?, listing.limit, output).await?,
         Command::Incidents(listing) => history::incidents(&load()?, listing.limit, output).await?,
+        Command::DeadLetters(listing) => {
+            history::dead_letters(&load()?, listing.limit, output).await?
+        }
         Command::Cancel { run } => history::cancel(&load()?, run, output).await?,
         Command::Confirm { run } => history::confirm(&load()?, run, output).await?,
         Command::Simulate(asked) => simulate::simulate(&load()?, asked, output).await?,
@@ -52,8 +55,20 @@ pub async fn dispatch(Arguments { config, json, command }: Arguments) -> Result<
                 None => "This is already the database that is cached.".into(),
             })?;
         }
+        Command::DropSlot => {
+            let source = load()?.postgres()?.source;
+            let dropped = source.drop_slot().await.context("stop what reads the slot first")?;
+            let outcome = if dropped { "is gone" } else { "did not exist" };
+            output.show(&json!({"dropped": dropped}), || {
+                format!("The slot {} {outcome}.", source.slot_name())
+            })?;
+        }
         Command::Migrate { reference_schema } => {
-            load()?.postgres()?.ledger.migrate(reference_schema).await?;
+            let settings = load()?;
+            settings.postgres()?.ledger.migrate().await?;
+            if reference_schema {
+                source::Ledger::migrate_reference_schema(&settings.postgres.pool(1)?).await?;
+            }
             output.show(&json!({"migrated": true}), || "The tables are up to date.".into())?;
         }
         Command::Completions { shell } => {

@@ -1,7 +1,7 @@
 //! Builds each role from the settings. Nothing connects until it is used.
 
 use anyhow::Result;
-use batch::Batch;
+use batch::{Batch, Route};
 use cache::Redis;
 use reconciler::{Oracle, Reconciler};
 use source::Postgres;
@@ -14,14 +14,27 @@ use crate::settings::Settings;
 /// Each role gets connections of its own, so that one's work does not queue behind another's.
 impl Settings {
     pub fn postgres(&self) -> Result<Postgres> {
-        Postgres::new(&self.postgres)
+        Postgres::new(&self.postgres.without_standby(), &self.tables)
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.postgres.capture == model::Capture::Direct
+    }
+
+    pub fn kafka(&self) -> Result<Option<Kafka>> {
+        let is_wanted = !self.is_direct() || !self.kafka.brokers.is_empty();
+        is_wanted.then(|| Kafka::new(&self.kafka, &self.tables, self.postgres.capture)).transpose()
     }
 
     pub fn speed(&self) -> Result<Speed> {
         let Postgres { source, ledger } = self.postgres()?;
         Ok(Speed {
             redis: Redis::new(&self.redis)?,
-            kafka: Kafka::new(&self.kafka)?,
+            kafka: self.kafka()?,
+            connector: self
+                .is_direct()
+                .then(|| capture::Connector::new(&self.postgres))
+                .transpose()?,
             source,
             ledger,
             freshness: self.freshness.clone(),
@@ -31,10 +44,20 @@ impl Settings {
     }
 
     pub fn batch(&self) -> Result<Batch> {
-        let Postgres { source, ledger } = self.postgres()?;
+        let route = match self.kafka()? {
+            Some(kafka) => Route::Kafka(kafka),
+            None => {
+                let ((giver, taker), speed) = (service::handover(), self.speed()?);
+                tokio::spawn(async move {
+                    taker.serve(|corrections| speed.apply_corrections(corrections)).await
+                });
+                Route::InProcess(giver)
+            }
+        };
+        let Postgres { source, ledger } = Postgres::new(&self.postgres, &self.tables)?;
         Ok(Batch {
             redis: Redis::new(&self.redis)?,
-            kafka: Kafka::new(&self.kafka)?,
+            route,
             source,
             ledger,
             freshness: self.freshness.clone(),
@@ -61,7 +84,7 @@ impl Settings {
         let Postgres { source, ledger } = self.postgres()?;
         Ok(Observer {
             redis: Redis::new(&self.redis)?,
-            kafka: Kafka::new(&self.kafka)?,
+            kafka: self.kafka()?,
             source,
             ledger,
             freshness: self.freshness.clone(),

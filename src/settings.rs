@@ -8,7 +8,8 @@ use serde::Deserialize;
 
 const FILE_BYTES_MAX: u64 = 1 << 20;
 const PREFIX: &str = "LASTROOM_";
-const SECTIONS: [&str; 13] = [
+const SECTIONS: [&str; 14] = [
+    "tables",
     "postgres",
     "redis",
     "kafka",
@@ -28,6 +29,7 @@ const SECTIONS: [&str; 13] = [
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub postgres: source::Settings,
+    pub tables: mapping::Tables,
     pub redis: cache::Settings,
     pub kafka: topics::Settings,
     pub http: api::Settings,

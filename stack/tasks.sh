@@ -43,7 +43,7 @@ run_demo() {
   mkdir -p "$DATA"
   printf '%s' "$DEMO_TOKEN" >"$DATA/token"
   stack_up
-  printf '\n[demo]\nconnector_url = "%s"\npublication = "lastroom"\n' "$CONNECT_URL/connectors/hotels" >>"$DATA/lastroom.toml"
+  printf '\n[demo]\nconnector_url = "%s"\n' "$CONNECT_URL/connectors/hotels" >>"$DATA/lastroom.toml"
   prepare_pipeline
   eval "$(print_env)"
   "$BIN/lastroom" simulate --hotels 60 --nights 60 --rate 0 >&2

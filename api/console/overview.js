@@ -9,10 +9,9 @@ const HOP_NAMES = {
   kafka: "Kafka",
   speed: "Speed",
   redis: "Redis",
-  batch: "Batch: sends corrections through Kafka",
+  batch: "Batch: sends corrections from Postgres",
   reconciler: "Reconciler: checks Redis against the source",
 };
-const NETS = ["batch", "reconciler"];
 
 /** @type {Record<string, string>} */
 const DEMO_NOTES = {
@@ -47,8 +46,11 @@ export function showOverview(status) {
       html("strong", {}, HOP_NAMES[hop] ?? hop),
       html("small", {}, lag),
     );
-  show("stream", ...status.hops.filter(({ hop }) => !NETS.includes(hop)).map(box));
-  show("nets", ...status.hops.filter(({ hop }) => NETS.includes(hop)).map(box));
+  // With direct capture, Kafka is beside the stream and not in it.
+  const isDirect = status.hops.every(({ hop }) => hop !== "debezium");
+  const nets = ["batch", "reconciler", ...(isDirect ? ["kafka"] : [])];
+  show("stream", ...status.hops.filter(({ hop }) => !nets.includes(hop)).map(box));
+  show("nets", ...status.hops.filter(({ hop }) => nets.includes(hop)).map(box));
 }
 
 /** @param {unknown} error */

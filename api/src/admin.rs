@@ -93,8 +93,9 @@ pub async fn request_replay(
     let (hotel, city) = (hotel_id.map(Id::from), city_id.map(Id::from));
     let order =
         Order { since, hotel, city, all, from: date("from", from)?, to: date("to", to)?, dry_run };
-    let request =
-        order.request(api.observer.source.wal().await?.now).map_err(Problem::bad_request)?;
+    let request = order
+        .request(api.observer.source.wal().await?.now, api.observer.source.tables().have_clocks())
+        .map_err(Problem::bad_request)?;
     let run = api.observer.ledger.enqueue(Trigger::Manual, &request).await?.ok_or_else(|| {
         let detail = format!("{} replays are waiting already", Ledger::MANUAL_RUNS_MAX);
         Problem::new(StatusCode::TOO_MANY_REQUESTS, detail)

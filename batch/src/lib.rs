@@ -27,10 +27,17 @@ pub use self::{
     settings::{AuditSettings, RepairSettings, Schedule, Settings},
 };
 
+/// How corrections reach the speed layer.
+#[derive(Clone)]
+pub enum Route {
+    Kafka(Kafka),
+    InProcess(service::Giver<Vec<model::Instruction>>),
+}
+
 #[derive(Clone)]
 pub struct Batch {
     pub redis: Redis,
-    pub kafka: Kafka,
+    pub route: Route,
     pub source: Source,
     pub ledger: Ledger,
     pub freshness: Freshness,
@@ -59,8 +66,9 @@ impl Batch {
             "Postgres is not the database that was cached; `lastroom adopt` accepts it"
         );
         let current = self.ledger.epochs().await?.0.pop();
-        current
+        let epoch = current
             .filter(|epoch| trust.epoch() == Some(epoch.number))
-            .context("waiting for the speed role to start")
+            .context("waiting for the speed role to start")?;
+        self.ledger.require_mapping(&*self.source.mapping().await?).await.map(|()| epoch)
     }
 }

@@ -20,9 +20,13 @@ pub struct Order {
 
 impl Order {
     /// `now` is on Postgres's clock, as `updated_at` is.
-    pub fn request(self, now: Timestamp) -> Result<Request> {
+    pub fn request(self, now: Timestamp, has_clocks: bool) -> Result<Request> {
         let work = match (self.since, self.hotel, self.city, self.all) {
             (Some(period), None, None, false) => {
+                ensure!(
+                    has_clocks,
+                    "a table has no updated_at, so replay a hotel, a city or everything"
+                );
                 let since = now.checked_sub(period).ok().filter(|since| since.as_second() > 0);
                 Work::Window { since: since.context("since reaches back before 1970")?, until: now }
             }

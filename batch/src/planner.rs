@@ -57,20 +57,21 @@ async fn schedule(
         return Ok(());
     }
     let (last, now) = (ledger.last_success(Trigger::Schedule).await?, source.wal().await?.now);
-    let since = match last.as_ref().and_then(window_end) {
+    let request = match last.as_ref().map(covered_until) {
         // The first fill covers all that came before.
-        None => Some(now),
+        None => Some(Request::new(Work::Window { since: now, until: now }, Mode::Replay)),
         // Another instance may have served this tick already.
         Some(end) if Some(end) >= settings.schedule.last_tick(Timestamp::now()) => None,
-        Some(end) => Some(end.saturating_sub(settings.overlap)?),
+        Some(_) if !source.tables().have_clocks() => {
+            Some(Request::new(Work::Scope(Scope::All), Mode::Audit))
+        }
+        Some(end) => Some(Request::new(
+            Work::Window { since: end.saturating_sub(settings.overlap)?, until: now },
+            Mode::Replay,
+        )),
     };
-    if let Some(since) = since {
-        ledger
-            .enqueue(
-                Trigger::Schedule,
-                &Request::new(Work::Window { since, until: now }, Mode::Replay),
-            )
-            .await?;
+    if let Some(request) = request {
+        ledger.enqueue(Trigger::Schedule, &request).await?;
     }
     is_due.store(false, Ordering::Relaxed);
     Ok(())
@@ -120,11 +121,11 @@ async fn stall_window(batch: &Batch, held: &Held) -> Result<Request> {
     // With no mark, a fill or a replay from Kafka is bringing what came before.
     let age = held.trust.as_ref().and_then(|trust| trust.mark_age(held.now));
     let covered = until - age.unwrap_or(batch.settings.stall_interval);
-    let last = batch.ledger.last_success(Trigger::Stall).await?.as_ref().and_then(window_end);
+    let last = batch.ledger.last_success(Trigger::Stall).await?.as_ref().map(covered_until);
     let since = last.map_or(covered, |last| last.max(covered)) - STALL_OVERLAP;
     Ok(Request::new(Work::Window { since, until }, Mode::Replay))
 }
 
-fn window_end(run: &Run) -> Option<Timestamp> {
-    if let Work::Window { until, .. } = run.request.work { Some(until) } else { None }
+fn covered_until(run: &Run) -> Timestamp {
+    if let Work::Window { until, .. } = run.request.work { until } else { run.created_at }
 }

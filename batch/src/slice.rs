@@ -59,7 +59,11 @@ struct Slice<'a> {
 }
 
 /// Updates `run`, whether or not it fails. Returns the share of time that the slice's reads earned.
-pub async fn work(batch: &Batch, publisher: &Publisher, run: &mut Run) -> Result<Duration> {
+pub async fn work(
+    batch: &Batch,
+    publisher: &mut Option<Publisher>,
+    run: &mut Run,
+) -> Result<Duration> {
     let mut place = Place::of(run);
     if let (true, Guard::Counting { resume_at, .. }) = (run.deletes_confirmed, &place.guard) {
         (place.cursor, place.guard, run.status) =
@@ -70,7 +74,7 @@ pub async fn work(batch: &Batch, publisher: &Publisher, run: &mut Run) -> Result
     let epoch = batch.epoch(&cache).await?;
     let dates = horizon(Timestamp::now()).narrowed(run.request.from, run.request.to);
     let walk = Walk { cache: &cache, source: &batch.source, epoch: &epoch, dates };
-    let delivery = Delivery { cache: &cache, kafka: &batch.kafka, publisher };
+    let delivery = Delivery::new(&cache, &batch.route, publisher)?;
     let mut slice = Slice { batch, walk, delivery, run, place };
     let rest = slice.work().await;
     slice.run.place = Some(serde_json::to_value(&slice.place)?);
@@ -82,6 +86,9 @@ impl Slice<'_> {
         self.prepare().await?;
         let rate = match self.run.trigger {
             Trigger::Rolling => self.batch.audit.rows_per_second,
+            Trigger::Schedule if self.run.request.mode == Mode::Audit => {
+                self.batch.audit.rows_per_second
+            }
             _ => self.batch.settings.rows_per_second,
         };
         let (began, mut found, mut next) =

@@ -24,13 +24,13 @@ pub enum Cursor {
     #[default]
     Begin,
     Window(Table, Changed),
-    Rows(Table, Option<Id>),
+    Rows(Table, Option<String>),
     /// A scan's cursor means nothing to another Redis process.
     Scan {
         redis_run: String,
         at: u64,
     },
-    Nights(Option<Id>),
+    Nights(Option<String>),
     CityAfter(Id),
     End,
 }
@@ -60,18 +60,20 @@ impl Walk<'_> {
             (Work::Window { since, .. }, _) => {
                 Ok(Cursor::Window(Table::Hotels, Changed::before(*since)))
             }
-            (Work::Scope(Scope::All), Cursor::Rows(table, from)) => {
-                self.rows(table, from, found).await
+            (Work::Scope(Scope::All), Cursor::Rows(table, after)) => {
+                self.rows(table, after, found).await
             }
             (Work::Scope(Scope::All), Cursor::Scan { redis_run, at }) => {
                 self.scan(&redis_run, at, found).await
             }
-            (Work::Scope(Scope::All), Cursor::Nights(from)) => {
-                let page =
-                    self.source.nights_page(from.as_ref(), self.dates, ROWS_PER_STEP_MAX).await?;
+            (Work::Scope(Scope::All), Cursor::Nights(after)) => {
+                let page = self
+                    .source
+                    .nights_page(after.as_deref(), self.dates, ROWS_PER_STEP_MAX)
+                    .await?;
                 self.sift_nights(&page.rooms, page.nights, found).await?;
                 found.rooms_passed.extend(page.rooms);
-                Ok(page.next.map_or(Cursor::End, |next| Cursor::Nights(Some(next))))
+                Ok(page.last.map_or(Cursor::End, |last| Cursor::Nights(Some(last))))
             }
             (Work::Scope(Scope::All), _) => Ok(Cursor::Rows(Table::Hotels, None)),
             (Work::Scope(Scope::City(city)), Cursor::CityAfter(after)) => {
@@ -103,9 +105,8 @@ impl Walk<'_> {
         })
     }
 
-    async fn rows(&self, table: Table, from: Option<Id>, found: &mut Found) -> Result<Cursor> {
-        let mut ids = self.source.ids(table, from.as_ref(), ROWS_PER_STEP_MAX + 1).await?;
-        let next = ids.split_off(ids.len().min(ROWS_PER_STEP_MAX)).pop();
+    async fn rows(&self, table: Table, after: Option<String>, found: &mut Found) -> Result<Cursor> {
+        let (ids, next) = self.source.ids(table, after.as_deref(), ROWS_PER_STEP_MAX).await?;
         let key = if table == Table::Hotels { Key::Hotel } else { Key::Room };
         found.rows_read += ids.len() as u64;
         self.sift(ids.into_iter().map(key).map(Target::Row).collect(), found).await?;

@@ -60,14 +60,11 @@ async fn advance(
     if run.status != RunStatus::Held {
         run.status = RunStatus::Running;
     }
-    let sender = publisher.take().map_or_else(|| batch.kafka.publisher(), Ok)?;
-    let rest = match slice::work(batch, &sender, &mut run).await {
-        Ok(rest) => {
-            *publisher = Some(sender);
-            rest
-        }
+    let rest = match slice::work(batch, publisher, &mut run).await {
+        Ok(rest) => rest,
         // The run keeps its place and tries again. Its note says why it waits.
         Err(error) => {
+            *publisher = None;
             let note = format!("{error:#}");
             if run.note.replace(note.clone()).is_none() {
                 tracing::warn!(run = run.id, reason = note, "run is waiting");

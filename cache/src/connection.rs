@@ -7,23 +7,22 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use redis::{
-    AsyncConnectionConfig, FromRedisValue, Pipeline, RedisError, RedisResult, ScriptInvocation,
-    aio::MultiplexedConnection,
-};
+use redis::{Cmd, FromRedisValue, Pipeline, RedisResult, ScriptInvocation};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
-use crate::keys::Namespace;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
-const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+use crate::{
+    keys::Namespace,
+    link::{self, Link, Primary, flatten},
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub url: SecretString,
+    pub sentinels: Vec<SecretString>,
+    pub cluster: bool,
     pub prefix: String,
     /// How long a deleted hotel or room is remembered. It must outlast the topics' retention.
     #[serde(with = "humantime_serde")]
@@ -34,6 +33,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             url: "".into(),
+            sentinels: Vec::new(),
+            cluster: false,
             prefix: "lastroom".into(),
             tombstone_lifetime: Duration::from_secs(30 * 86_400),
         }
@@ -43,19 +44,21 @@ impl Default for Settings {
 /// Hands out a connection, and a new one once that has failed.
 #[derive(Clone)]
 pub struct Redis {
-    client: redis::Client,
     settings: Arc<Settings>,
     current: Arc<Mutex<Option<Cache>>>,
 }
 
 /// One connection, which never reconnects. Whoever holds it knows that all its acknowledged writes
 /// went to one running server, so a restart or failover cannot drop some of them unnoticed.
+/// A cluster's connection does reconnect, so there each failover counts as a loss.
 #[derive(Clone)]
 pub struct Cache {
-    connection: MultiplexedConnection,
+    pub(crate) connection: Link,
     failed: Arc<AtomicBool>,
     pub(crate) names: Arc<Namespace>,
     pub(crate) tombstone_seconds: u64,
+    /// The name of the hash of checkpoints.
+    pub(crate) book: &'static str,
 }
 
 impl Redis {
@@ -70,9 +73,12 @@ impl Redis {
             settings.tombstone_lifetime.as_secs() > 0,
             "redis.tombstone_lifetime must be at least 1s"
         );
-        let client = redis::Client::open(settings.url.expose_secret())
-            .context("redis.url is not a URL such as redis://host:6379")?;
-        Ok(Self { client, settings: Arc::new(settings.clone()), current: Arc::default() })
+        ensure!(
+            !settings.cluster || settings.sentinels.is_empty(),
+            "set redis.cluster or redis.sentinels, not both"
+        );
+        link::client("url", &settings.url)?;
+        Ok(Self { settings: Arc::new(settings.clone()), current: Arc::default() })
     }
 
     /// A handle with a connection of its own, so that its work does not queue behind others'.
@@ -86,18 +92,12 @@ impl Redis {
         {
             return Ok(cache.clone());
         }
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(CONNECT_TIMEOUT))
-            .set_response_timeout(Some(REPLY_TIMEOUT));
-        let connection = (self.client.get_multiplexed_async_connection_with_config(&config).await)
-            .map_err(flatten)
-            .with_context(|| {
-                format!("cannot reach Redis at {}", self.client.get_connection_info().addr())
-            })?;
+        let connection = Link::open(&self.settings).await?;
         let cache = Cache {
             connection,
             failed: Arc::default(),
             names: Arc::new(Namespace::new(&self.settings.prefix)),
+            book: "checkpoints",
             tombstone_seconds: self.settings.tombstone_lifetime.as_secs(),
         };
         Ok(current.insert(cache).clone())
@@ -116,6 +116,24 @@ impl Cache {
         self.checked(script.invoke_async(&mut self.connection.clone()).await)
     }
 
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.connection, Link::Cluster(_))
+    }
+
+    pub(crate) async fn primaries(&self) -> Result<Vec<Primary>> {
+        self.checked(self.connection.clone().primaries().await)
+    }
+
+    pub(crate) async fn ask<T: FromRedisValue>(
+        &self,
+        primary: Primary,
+        command: &Cmd,
+    ) -> Result<T> {
+        Ok(T::from_redis_value(
+            self.checked(self.connection.clone().ask(primary, command.clone()).await)?,
+        )?)
+    }
+
     /// Any failure retires the connection: after a failover the old node still answers, read-only.
     pub(crate) fn checked<T>(&self, result: RedisResult<T>) -> Result<T> {
         result
@@ -123,9 +141,4 @@ impl Cache {
             .map_err(flatten)
             .context("Redis")
     }
-}
-
-/// The client's errors already print their cause.
-fn flatten(error: RedisError) -> anyhow::Error {
-    anyhow::anyhow!("{error}")
 }

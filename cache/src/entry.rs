@@ -36,8 +36,10 @@ impl Entry {
 pub(crate) fn encode(row: Option<&Row>) -> String {
     match row {
         None => DELETED.into(),
-        Some(Row::Night(Night { available, price, currency, closed })) => {
-            format!("{}{available} {price} {currency}", if *closed { CLOSED } else { "" })
+        Some(Row::Night(Night { available, price, currency, closed, extra })) => {
+            let text =
+                format!("{}{available} {price} {currency}", if *closed { CLOSED } else { "" });
+            if extra.is_empty() { text } else { format!("{text}\t{}", serde_json::json!(extra)) }
         }
         Some(row) => serde_json::to_string(row).expect("a row is plain data"),
     }
@@ -46,12 +48,17 @@ pub(crate) fn encode(row: Option<&Row>) -> String {
 fn decode_night(text: &str) -> Option<Night> {
     let unmarked = text.strip_prefix(CLOSED);
     let (available, rest) = unmarked.unwrap_or(text).split_once(' ')?;
-    let (price, currency) = rest.split_once(' ')?;
+    let (price, rest) = rest.split_once(' ')?;
+    let (currency, extra) = match rest.split_once('\t') {
+        Some((currency, extra)) => (currency, serde_json::from_str(extra).ok()?),
+        None => (rest, model::Extra::new()),
+    };
     Some(Night {
         available: available.parse().ok()?,
         price: price.parse().ok()?,
         currency: currency.into(),
         closed: unmarked.is_some(),
+        extra,
     })
 }
 

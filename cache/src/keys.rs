@@ -73,6 +73,19 @@ impl Cell {
 }
 
 impl Hash {
+    /// None for what is kept with the state.
+    pub fn shard(&self) -> Option<u32> {
+        match self {
+            Self::Hotel(id)
+            | Self::Room(id)
+            | Self::Nights(id, _)
+            | Self::Months(id)
+            | Self::CityHotels(id)
+            | Self::HotelRooms(id) => Some(crc32fast::hash(id.as_str().as_bytes()) % SHARDS),
+            Self::Republish => None,
+        }
+    }
+
     /// The keyset that lists `parent`'s rows of `table`.
     pub fn keyset(table: Table, parent: &Id) -> Self {
         match table {
@@ -85,14 +98,14 @@ impl Hash {
 /// The key without its prefix.
 impl fmt::Display for Hash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shard = |id: &Id| crc32fast::hash(id.as_str().as_bytes()) % SHARDS;
+        let shard = self.shard().unwrap_or_default();
         match self {
-            Self::Hotel(id) => write!(f, "{{{}}}:hotel:{id}", shard(id)),
-            Self::Room(id) => write!(f, "{{{}}}:room:{id}", shard(id)),
-            Self::Nights(id, month) => write!(f, "{{{}}}:nights:{month}:{id}", shard(id)),
-            Self::Months(id) => write!(f, "{{{}}}:months:{id}", shard(id)),
-            Self::CityHotels(id) => write!(f, "{{{}}}:city-hotels:{id}", shard(id)),
-            Self::HotelRooms(id) => write!(f, "{{{}}}:hotel-rooms:{id}", shard(id)),
+            Self::Hotel(id) => write!(f, "{{{shard}}}:hotel:{id}"),
+            Self::Room(id) => write!(f, "{{{shard}}}:room:{id}"),
+            Self::Nights(id, month) => write!(f, "{{{shard}}}:nights:{month}:{id}"),
+            Self::Months(id) => write!(f, "{{{shard}}}:months:{id}"),
+            Self::CityHotels(id) => write!(f, "{{{shard}}}:city-hotels:{id}"),
+            Self::HotelRooms(id) => write!(f, "{{{shard}}}:hotel-rooms:{id}"),
             Self::Republish => write!(f, "{{state}}:republish"),
         }
     }

@@ -8,6 +8,7 @@ mod apply;
 mod connection;
 mod entry;
 mod keys;
+mod link;
 mod outbox;
 pub mod read;
 mod redis_store;

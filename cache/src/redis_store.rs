@@ -1,8 +1,9 @@
 //! [`Store`] on Redis.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use redis::{FromRedisValue, Pipeline, Script, ScriptInvocation, Value};
 
 use crate::{Action, Bytes, Cache, Cell, Field, Hash, Store, Write};
@@ -15,9 +16,24 @@ static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("writ
 
 impl Store for Cache {
     async fn write(&self, writes: &[Write]) -> Result<Vec<Option<Bytes>>> {
-        let mut before = Vec::with_capacity(writes.len());
-        for chunk in writes.chunks(WRITES_PER_CALL_MAX) {
-            before.extend(self.invoke::<Vec<Option<Bytes>>>(&self.write_call(chunk)).await?);
+        let mut before = vec![None; writes.len()];
+        for chunk in Vec::from_iter(writes.iter().enumerate()).chunks(WRITES_PER_CALL_MAX) {
+            // On a cluster, a script's keys must share a slot.
+            let mut by_slot: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            for (at, write) in chunk {
+                by_slot
+                    .entry(self.is_cluster().then(|| write.cell.hash.shard()))
+                    .or_default()
+                    .push((*at, *write));
+            }
+            let calls = by_slot.into_values().map(|group| async move {
+                let (places, writes): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+                let held: Vec<Option<Bytes>> = self.invoke(&self.write_call(&writes)).await?;
+                anyhow::Ok(places.into_iter().zip(held))
+            });
+            for (at, held) in try_join_all(calls.collect::<Vec<_>>()).await?.into_iter().flatten() {
+                before[at] = held;
+            }
         }
         Ok(before)
     }
@@ -59,7 +75,7 @@ impl Store for Cache {
 }
 
 impl Cache {
-    fn write_call(&self, writes: &[Write]) -> ScriptInvocation<'static> {
+    fn write_call(&self, writes: &[&Write]) -> ScriptInvocation<'static> {
         let mut call = WRITE.arg(self.tombstone_seconds);
         for group in writes.chunk_by(|a, b| a.cell.hash == b.cell.hash) {
             let hash = &group[0].cell.hash;
@@ -97,7 +113,7 @@ impl Cache {
         for chunk in items.chunks(COMMANDS_PER_PIPELINE_MAX) {
             let mut pipeline = Pipeline::with_capacity(chunk.len());
             chunk.iter().for_each(|item| add_command(&mut pipeline, item));
-            for reply in self.query::<Vec<Value>>(pipeline.ignore_errors()).await? {
+            for reply in self.checked(self.connection.send_each(&mut pipeline).await)? {
                 replies.push(match reply {
                     Value::ServerError(error) if error.code() == "WRONGTYPE" => T::default(),
                     Value::ServerError(error) => return self.checked(Err(error.into())),

@@ -56,10 +56,13 @@ pub enum Checkpointed {
     RolledBack,
 }
 
-#[derive(Clone, Debug)]
+/// Summed up over a cluster's primaries.
+#[derive(Clone, Debug, Default)]
 pub struct Server {
     /// Changes when Redis restarts.
     pub run_id: String,
+    /// One is gone once a node has restarted or been replaced.
+    pub histories: Vec<String>,
     pub eviction_policy: String,
     pub evicted_keys: u64,
 }
@@ -110,9 +113,16 @@ impl Cache {
         Ok(false)
     }
 
+    /// The same connection, with the checkpoint of direct capture in place of those of the topics.
+    pub fn slot_book(&self) -> Self {
+        let mut book = self.clone();
+        book.book = "slot";
+        book
+    }
+
     pub async fn checkpoints(&self) -> Result<Offsets> {
         let (fields,): (Vec<(String, String)>,) =
-            self.query(redis::pipe().hgetall(self.names.state("checkpoints"))).await?;
+            self.query(redis::pipe().hgetall(self.names.state(self.book))).await?;
         let parse = |(partition, position): (String, String)| {
             let (topic_id, offset) = position.split_once(' ')?;
             Some((
@@ -125,7 +135,7 @@ impl Cache {
 
     /// Starts partitions afresh, and forgets those that no longer exist.
     pub async fn reset_checkpoints(&self, starts: &Offsets, gone: &[Partition]) -> Result<()> {
-        let (key, mut pipeline) = (self.names.state("checkpoints"), redis::pipe());
+        let (key, mut pipeline) = (self.names.state(self.book), redis::pipe());
         for (partition, Position { topic_id, offset }) in starts {
             pipeline.hset(&key, partition.to_string(), format!("{topic_id} {offset}"));
         }
@@ -142,7 +152,7 @@ impl Cache {
         to: &Offsets,
     ) -> Result<Checkpointed> {
         let mut call = CHECKPOINT.key(self.names.state("trust"));
-        call.key(self.names.state("checkpoints")).arg(epoch);
+        call.key(self.names.state(self.book)).arg(epoch);
         for (partition, Position { topic_id, offset }) in from {
             let reached = to.get(partition).map_or(*offset, |position| position.offset);
             call.arg((partition.to_string(), topic_id, offset, reached));
@@ -195,14 +205,20 @@ impl Cache {
     }
 
     pub async fn server(&self) -> Result<Server> {
-        let (info,): (InfoDict,) =
-            self.query(redis::pipe().cmd("INFO").arg(&["server", "memory", "stats"])).await?;
-        Ok(Server {
-            run_id: info.get("run_id").context("Redis's INFO has no run_id")?,
-            eviction_policy: info
-                .get("maxmemory_policy")
-                .context("Redis's INFO has no maxmemory_policy")?,
-            evicted_keys: info.get("evicted_keys").context("Redis's INFO has no evicted_keys")?,
-        })
+        let (mut server, mut command) = (Server::default(), redis::cmd("INFO"));
+        command.arg(&["server", "memory", "stats", "replication"]);
+        for primary in self.primaries().await? {
+            let info: InfoDict = self.ask(primary, &command).await?;
+            let field = |name| {
+                info.get::<String>(name).with_context(|| format!("Redis's INFO has no {name}"))
+            };
+            server.run_id += &field("run_id")?;
+            server.histories.push(field("master_replid")?);
+            server.evicted_keys += field("evicted_keys")?.parse::<u64>()?;
+            if ["", "noeviction"].contains(&server.eviction_policy.as_str()) {
+                server.eviction_policy = field("maxmemory_policy")?;
+            }
+        }
+        Ok(server)
     }
 }

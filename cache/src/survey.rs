@@ -7,21 +7,27 @@ use rand::RngExt;
 use crate::{Bytes, Cache, Entry, Hash, read};
 
 const SCAN_KEYS_PER_CALL: usize = 1000;
+/// The bits above these say which of a cluster's primaries is being scanned.
+const NODE_CURSOR_BITS: u32 = 52;
 /// Other programs' keys, and empty days, waste draws.
 const DRAWS_PER_KEY_MAX: usize = 20;
 
 impl Cache {
     /// One step of a scan, which begins and ends with cursor 0.
     pub async fn scan(&self, cursor: u64) -> Result<(u64, Vec<Hash>)> {
-        let mut pipeline = redis::pipe();
-        pipeline.cmd("SCAN").arg((
-            cursor,
+        let (primaries, index) = (self.primaries().await?, cursor >> NODE_CURSOR_BITS);
+        let Some(primary) = primaries.get(index as usize) else { return Ok((0, Vec::new())) };
+        let mut scan = redis::cmd("SCAN");
+        scan.arg((
+            cursor % (1 << NODE_CURSOR_BITS),
             "MATCH",
             self.names.pattern(),
             "COUNT",
             SCAN_KEYS_PER_CALL,
         ));
-        let ((cursor, keys),): ((u64, Vec<Bytes>),) = self.query(&pipeline).await?;
+        let (within, keys): (u64, Vec<Bytes>) = self.ask(*primary, &scan).await?;
+        let index = if within == 0 { (index + 1) % primaries.len() as u64 } else { index };
+        let cursor = index << NODE_CURSOR_BITS | within;
         Ok((cursor, keys.iter().filter_map(|key| self.names.parse(key)).collect()))
     }
 
@@ -46,12 +52,13 @@ impl Cache {
     /// Up to `count` cached nights. A random day of a random month, kept only if it is there, makes
     /// each night equally likely however full its month is.
     pub async fn random_nights(&self, count: usize, dates: Dates) -> Result<Vec<(Key, Entry)>> {
-        let mut found = Vec::new();
+        let (mut found, primaries, draw) =
+            (Vec::new(), self.primaries().await?, redis::cmd("RANDOMKEY"));
         for _ in 0..DRAWS_PER_KEY_MAX {
-            let keys: Vec<Option<Bytes>> = (self.read_each(&vec![(); count], |pipeline, ()| {
-                pipeline.cmd("RANDOMKEY");
-            }))
-            .await?;
+            let draws =
+                primaries.iter().cycle().take(count).map(|primary| self.ask(*primary, &draw));
+            let keys: Vec<Option<Bytes>> =
+                futures::future::try_join_all(draws.collect::<Vec<_>>()).await?;
             let night = |key: Bytes| match self.names.parse(&key)? {
                 Hash::Nights(room, month) => {
                     let date = month.day(rand::rng().random_range(1..=31))?;

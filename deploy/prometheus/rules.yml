@@ -6,7 +6,7 @@ groups:
       - record: job_cause:lastroom_stale:max
         expr: |
           max by (job, cause) (lastroom_diagnosis{
-            cause=~"redis_down|postgres_down|kafka_down|different_database|speed_down|capture_stalled|speed_behind|slot_behind"
+            cause=~"redis_down|postgres_down|kafka_down|different_database|speed_down|capture_stalled|dead_letters|speed_behind|slot_behind"
           }) == 1
 
       - alert: LastroomStale

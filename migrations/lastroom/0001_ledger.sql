@@ -55,3 +55,8 @@ create table lastroom.runs (
 
 create index runs_unfinished on lastroom.runs (id) where finished_at is null;
 create index runs_by_finish on lastroom.runs (trigger, finished_at);
+
+create table lastroom.dead_letters (
+    id bigint generated always as identity primary key,
+    letter jsonb not null
+);

@@ -5,7 +5,7 @@ use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Hotel, Id, Night, Persuasion, PersuasionRule, Room};
+use crate::{Extra, Hotel, Id, Night, Persuasion, PersuasionRule, Room};
 
 /// A hotel with its rooms, each with one slot for every night of a stay.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +36,10 @@ pub struct HotelAnswer {
     #[schema(value_type = Option<String>, format = DateTime)]
     pub as_of: Option<Timestamp>,
     pub rooms: Vec<RoomAnswer>,
+    /// The columns that the settings pass through. Absent if there are none.
+    #[serde(default, skip_serializing_if = "Extra::is_empty")]
+    #[schema(value_type = Object)]
+    pub extra: Extra,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -52,6 +56,10 @@ pub struct RoomAnswer {
     pub total_price: Option<Decimal>,
     pub currency: Option<String>,
     pub persuasion: Option<Persuasion>,
+    /// The columns that the settings pass through. Absent if there are none.
+    #[serde(default, skip_serializing_if = "Extra::is_empty")]
+    #[schema(value_type = Object)]
+    pub extra: Extra,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -79,6 +87,7 @@ impl HotelStock {
             city_id: self.hotel.city_id,
             fresh: false,
             as_of: None,
+            extra: self.hotel.extra,
             rooms,
         })
     }
@@ -104,6 +113,7 @@ impl RoomStock {
             persuasion: None,
             room_id: self.id,
             name: self.room.name,
+            extra: self.room.extra,
         }
     }
 }
@@ -135,6 +145,7 @@ mod tests {
 
     fn night(available: i32, price: &str) -> Option<Night> {
         Some(Night {
+            extra: Extra::new(),
             available,
             price: price.parse().unwrap(),
             currency: "EUR".into(),
@@ -143,10 +154,22 @@ mod tests {
     }
 
     fn stock(nights: Vec<Option<Night>>) -> HotelStock {
-        let room = Room { hotel_id: 7.into(), name: "Deluxe".into(), max_guests: 2, active: true };
+        let room = Room {
+            hotel_id: 7.into(),
+            name: "Deluxe".into(),
+            max_guests: 2,
+            active: true,
+            extra: Extra::new(),
+        };
         HotelStock {
             id: 7.into(),
-            hotel: Hotel { city_id: 3.into(), name: "Sea View".into(), stars: None, active: true },
+            hotel: Hotel {
+                city_id: 3.into(),
+                name: "Sea View".into(),
+                stars: None,
+                active: true,
+                extra: Extra::new(),
+            },
             rooms: vec![RoomStock { id: 71.into(), room, nights }],
         }
     }

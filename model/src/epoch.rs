@@ -9,6 +9,16 @@ pub struct Lineage {
     /// Postgres's system identifier, which a standby shares with its primary.
     pub system: String,
     pub timeline: u32,
+    /// The two ways of capture give one change different versions.
+    pub capture: Capture,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Capture {
+    #[default]
+    Debezium,
+    Direct,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,7 +104,7 @@ mod tests {
     use crate::Position;
 
     fn lineage(system: &str, timeline: u32) -> Lineage {
-        Lineage { system: system.into(), timeline }
+        Lineage { system: system.into(), timeline, capture: Capture::Debezium }
     }
 
     fn epoch(number: u32, begins_at: i64) -> Epoch {

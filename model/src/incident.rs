@@ -8,11 +8,17 @@ use serde::{Deserialize, Serialize};
 pub enum Sign {
     EmptyCache,
     LostBeat,
+    /// With direct capture: the slot does not take up where Redis left off.
+    SlotGap,
     OffsetOutOfRange,
     TopicRecreated,
     NewEpoch,
     Truncate,
     Eviction,
+    /// The settings, or the type of a mapped column, changed.
+    NewMapping,
+    /// A Redis node lost writes, or may have, and they cannot be read again.
+    RedisFailover,
     /// The connector restarted while no beats were sent, so nothing shows what it skipped.
     UnwatchedRestart,
     /// The reconciler confirmed a difference.
@@ -47,11 +53,14 @@ impl Sign {
         match self {
             Self::EmptyCache
             | Self::LostBeat
+            | Self::SlotGap
             | Self::OffsetOutOfRange
             | Self::TopicRecreated
             | Self::NewEpoch
             | Self::Truncate
             | Self::Eviction
+            | Self::NewMapping
+            | Self::RedisFailover
             | Self::UnwatchedRestart => Class::Loss,
             Self::Mismatch | Self::Drift | Self::DeadLetter => Class::BadRows,
             Self::ConnectorRestart

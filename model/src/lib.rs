@@ -24,13 +24,13 @@ pub use calendar::{
     Date, Dates, Month, date_from_epoch_days, epoch_days, horizon, parse_date, utc_date,
 };
 pub use change::{Change, Digest, Discard, Instruction, Origin};
-pub use epoch::{Epoch, Epochs, Lineage, Succession, Witness, succession};
+pub use epoch::{Capture, Epoch, Epochs, Lineage, Succession, Witness, succession};
 pub use harm::Harm;
 pub use id::{ID_BYTES_MAX, Id};
 pub use incident::{Class, Sign};
 pub use offsets::{Offsets, Partition, Position};
 pub use persuasion::{Level, Markets, Persuasion, PersuasionRule};
-pub use row::{Hotel, Key, Night, Room, Row, TEXT_BYTES_MAX, Table};
+pub use row::{Extra, Hotel, Key, Night, Room, Row, TEXT_BYTES_MAX, Table, UNCHANGED};
 pub use scope::Scope;
 pub use share::Share;
 pub use sighting::{Sighting, time_to_sell};

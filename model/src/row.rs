@@ -6,8 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Date, Id};
 
-/// Keeps an enriched record, which holds two names, under Kafka's default size limit.
+/// Keeps an enriched record, which holds three rows, under Kafka's default size limit.
 pub const TEXT_BYTES_MAX: usize = 64 * 1024;
+/// Stands for a long text that an update left unchanged, and so out of its event.
+pub const UNCHANGED: &str = "__debezium_unavailable_value";
+
+/// Columns that are passed through, by name.
+pub type Extra = std::collections::BTreeMap<String, serde_json::Value>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,8 +32,10 @@ impl Table {
 pub struct Hotel {
     pub city_id: Id,
     pub name: String,
-    pub stars: Option<i16>,
+    pub stars: Option<serde_json::Number>,
     pub active: bool,
+    #[serde(default, skip_serializing_if = "Extra::is_empty")]
+    pub extra: Extra,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +44,8 @@ pub struct Room {
     pub name: String,
     pub max_guests: i32,
     pub active: bool,
+    #[serde(default, skip_serializing_if = "Extra::is_empty")]
+    pub extra: Extra,
 }
 
 /// One room on one night. `available` is negative when the room is overbooked.
@@ -47,6 +56,8 @@ pub struct Night {
     pub price: Decimal,
     pub currency: CompactString,
     pub closed: bool,
+    #[serde(default, skip_serializing_if = "Extra::is_empty")]
+    pub extra: Extra,
 }
 
 impl Night {
@@ -74,12 +85,43 @@ impl Row {
     }
 
     pub fn is_too_long(&self) -> bool {
-        let text = match self {
-            Self::Hotel(hotel) => hotel.name.as_str(),
-            Self::Room(room) => room.name.as_str(),
-            Self::Night(night) => night.currency.as_str(),
+        self.texts().map(str::len).sum::<usize>() > TEXT_BYTES_MAX
+    }
+
+    pub fn lacks_text(&self) -> bool {
+        self.texts().any(|text| text == UNCHANGED)
+    }
+
+    /// Takes the texts that it lacks from another state of the same row.
+    pub fn fill_texts(&mut self, other: &Self) {
+        let extra = match (self, other) {
+            (Self::Hotel(Hotel { name, extra, .. }), Self::Hotel(Hotel { name: known, .. }))
+            | (Self::Room(Room { name, extra, .. }), Self::Room(Room { name: known, .. })) => {
+                if name == UNCHANGED {
+                    name.clone_from(known);
+                }
+                extra
+            }
+            (Self::Night(night), _) => &mut night.extra,
+            _ => return,
         };
-        text.len() > TEXT_BYTES_MAX
+        for (column, value) in extra.iter_mut().filter(|(_, value)| *value == UNCHANGED) {
+            *value = other.parts().1.get(column).cloned().unwrap_or_default();
+        }
+    }
+
+    fn parts(&self) -> (&str, &Extra) {
+        match self {
+            Self::Hotel(Hotel { name, extra, .. }) | Self::Room(Room { name, extra, .. }) => {
+                (name, extra)
+            }
+            Self::Night(night) => (&night.currency, &night.extra),
+        }
+    }
+
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        let (text, extra) = self.parts();
+        std::iter::once(text).chain(extra.values().filter_map(serde_json::Value::as_str))
     }
 
     pub fn hotel(&self) -> Option<&Hotel> {

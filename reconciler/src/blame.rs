@@ -43,8 +43,13 @@ pub fn reports(round: &Round, threshold: Share, history: &History) -> Vec<Report
 }
 
 fn widening(mismatch: &Mismatch) -> impl Iterator<Item = Scope> {
-    [Scope::Hotel(mismatch.hotel_id.clone()), Scope::City(mismatch.city_id.clone()), Scope::All]
-        .into_iter()
+    [
+        Some(Scope::Hotel(mismatch.hotel_id.clone())),
+        mismatch.city_id.clone().map(Scope::City),
+        Some(Scope::All),
+    ]
+    .into_iter()
+    .flatten()
 }
 
 fn scope(mismatch: &Mismatch, all: &[&Mismatch], history: &History) -> Scope {

@@ -8,9 +8,9 @@ use std::{
 use anyhow::Result;
 use cache::{Cache, Entry, read};
 use futures::{StreamExt, TryStreamExt, stream};
-use model::{Harm, HotelAnswer, Id, Key, RoomAnswer, Stay};
+use model::{Harm, Key, Stay};
 
-use crate::{Mismatch, Reconciler, sample::Probe};
+use crate::{Mismatch, Reconciler, sample::Probe, view::View};
 
 const REQUESTS_IN_FLIGHT_MAX: usize = 8;
 /// A night that has changed before each of these looks is being kept up by the stream.
@@ -31,14 +31,6 @@ pub enum Outcome {
 pub struct Checked {
     pub outcomes: Vec<(Probe, Outcome)>,
     pub stalled: bool,
-}
-
-/// One room on one night, as an answer shows it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct View {
-    hotel_name: String,
-    city: Id,
-    room: RoomAnswer,
 }
 
 /// The entries' versions show a change that has since been reversed.
@@ -88,9 +80,10 @@ async fn look(
     if failures.load(Ordering::Relaxed) >= FAILURES_MAX {
         return Ok(Look { probe, cached, outcome: Outcome::Failed(None) });
     }
-    let outcome = match reconciler.oracle.answer(&probe.hotel, probe.date).await {
-        Ok(answer) => {
-            judge(&probe, cached.view.as_ref(), view(answer, &probe).as_ref(), reconciler.low_count)
+    let outcome = match reconciler.oracle.view(&probe).await {
+        Ok(source) => {
+            let shown = reconciler.oracle.narrow(cached.view.clone());
+            judge(&probe, shown.as_ref(), source.as_ref(), reconciler.low_count)
         }
         Err(error) => {
             failures.fetch_add(1, Ordering::Relaxed);
@@ -106,27 +99,21 @@ async fn read_cache(cache: &Cache, probe: &Probe) -> Result<Cached> {
         [Key::Hotel(hotel.clone()), Key::Room(room.clone()), Key::Night(room.clone(), *date)];
     let entries = read::entries(cache, &keys).await?;
     let stock = read::stock(cache, slice::from_ref(hotel), Stay::one_night(*date)).await?.pop();
-    Ok(Cached { entries, view: view(stock.and_then(|stock| stock.answer(0)), probe) })
-}
-
-fn view(answer: Option<HotelAnswer>, probe: &Probe) -> Option<View> {
-    let answer = answer?;
-    let room = answer.rooms.into_iter().find(|room| room.room_id == probe.room)?;
-    let room = RoomAnswer { persuasion: None, ..room };
-    Some(View { hotel_name: answer.name, city: answer.city_id, room })
+    Ok(Cached { entries, view: View::of(stock.and_then(|stock| stock.answer(0)), room) })
 }
 
 fn judge(probe: &Probe, cached: Option<&View>, source: Option<&View>, low_count: u32) -> Outcome {
-    let Some(either) = source.or(cached).filter(|_| cached != source) else {
+    if cached == source {
         return Outcome::Match;
-    };
+    }
+    let city = [source, cached].into_iter().find_map(|view| Some(view?.labels.as_ref()?.2.clone()));
     let [shown, real] = [cached, source].map(|view| {
-        let room = &view?.room;
-        Some((room.rooms_left?, room.total_price.zip(room.currency.as_deref())))
+        let View { rooms_left, price, currency, .. } = view?;
+        Some(((*rooms_left)?, price.map(|price| (price, currency.as_deref().unwrap_or_default()))))
     });
     Outcome::Mismatch(Box::new(Mismatch {
         hotel_id: probe.hotel.clone(),
-        city_id: either.city.clone(),
+        city_id: city,
         room_id: probe.room.clone(),
         date: probe.date,
         kind: Harm::of(shown, real, low_count),
@@ -136,10 +123,5 @@ fn judge(probe: &Probe, cached: Option<&View>, source: Option<&View>, low_count:
 }
 
 fn in_words(view: Option<&View>) -> String {
-    let Some(View { hotel_name, city, room }) = view else { return "no such room".into() };
-    let stock = match (room.rooms_left, room.total_price, &room.currency) {
-        (Some(left), Some(price), Some(currency)) => format!("{left} left at {price} {currency}"),
-        _ => "no such night".into(),
-    };
-    format!("{stock} ({:?}, {hotel_name:?}, city {city})", room.name)
+    view.map_or("not shown".into(), View::to_string)
 }

@@ -5,9 +5,11 @@
 
 mod blame;
 mod check;
+mod hotels_api;
 mod oracle;
 mod round;
 mod sample;
+mod view;
 
 use std::{num::NonZeroU16, time::Duration};
 
@@ -23,7 +25,8 @@ use service::{
 use source::{Ledger, Source};
 
 pub use self::{
-    oracle::{HotelsApiSettings, Oracle},
+    hotels_api::HotelsApiSettings,
+    oracle::Oracle,
     round::{Mismatch, ROUND_STATE, Round},
 };
 

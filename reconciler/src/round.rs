@@ -15,7 +15,8 @@ const Z: f64 = 1.644_853_627;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mismatch {
     pub hotel_id: Id,
-    pub city_id: Id,
+    /// None if the hotels API does not say.
+    pub city_id: Option<Id>,
     pub room_id: Id,
     pub date: Date,
     pub kind: Harm,
@@ -88,7 +89,7 @@ pub(crate) mod tests {
     pub fn mismatch(hotel: i64, city: i64) -> Mismatch {
         Mismatch {
             hotel_id: hotel.into(),
-            city_id: city.into(),
+            city_id: Some(city.into()),
             room_id: 1.into(),
             date: Date::ZERO,
             kind: Harm::Other,

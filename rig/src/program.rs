@@ -71,6 +71,7 @@ impl Pipeline {
         let addresses = [
             ("postgres.url", self.database_url.to_string()),
             ("postgres.slot", self.name.clone()),
+            ("postgres.publication", self.name.clone()),
             ("redis.url", self.redis_url()),
             ("kafka.brokers", self.topics.brokers.clone()),
             ("kafka.debezium_prefix", self.name.clone()),

@@ -2,8 +2,10 @@
 //!
 //! Internal to lastroom: this API may change in any release.
 
+mod handover;
 pub mod metrics;
 mod persist;
 
+pub use handover::{Giver, Taker, handover};
 pub use persist::{persist, repeat};
 pub use tokio_util::sync::CancellationToken as Shutdown;

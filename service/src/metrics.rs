@@ -115,6 +115,8 @@ catalogue! {
         "Records published to the enriched topic.";
     DEAD_LETTERS: Counter "lastroom_dead_letters_total" []
         "Records that could not be decoded and went to the dead-letter topic.";
+    STOPPED_PARTITIONS: Gauge "lastroom_stopped_partitions" []
+        "Partitions that this instance has stopped at a flood of dead letters.";
     ROLLBACKS: Counter "lastroom_rollbacks_total" []
         "Times that Redis had lost acknowledged writes, which were then read from Kafka again.";
     INCIDENTS: Counter "lastroom_incidents_total" ["sign"]

@@ -35,6 +35,13 @@ pub async fn tell_connector(connector_url: &str, verb: &str) -> Result<()> {
         .map(drop)
 }
 
+pub async fn pause_direct_capture(ledger: &PgPool, is_paused: bool) -> Result<()> {
+    let query = sqlx::query(
+        "insert into lastroom.state values ('capture_paused', to_jsonb($1)) on conflict (name) do update set value = excluded.value",
+    );
+    Ok(query.bind(is_paused).execute(ledger).await.map(drop)?)
+}
+
 pub async fn empty_redis(url: &str) -> Result<()> {
     let mut connection = redis::Client::open(url)?.get_multiplexed_async_connection().await?;
     Ok(connection.flushdb().await?)

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use mapping::Tables;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use sqlx::{
@@ -19,13 +20,27 @@ const LEDGER_CONNECTIONS_MAX: u32 = 4;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub url: SecretString,
-    /// The connector's `slot.name`.
+    pub capture: model::Capture,
+    /// Where lastroom keeps its own tables, if not in the same database.
+    pub ledger_url: Option<SecretString>,
+    /// Where windows, replays and audits read.
+    pub standby_url: Option<SecretString>,
+    /// With Debezium, the connector's `publication.name`.
+    pub publication: String,
+    /// With Debezium, the connector's `slot.name`.
     pub slot: String,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { url: "".into(), slot: "lastroom".into() }
+        Self {
+            url: "".into(),
+            capture: model::Capture::default(),
+            ledger_url: None,
+            standby_url: None,
+            publication: "lastroom".into(),
+            slot: "lastroom".into(),
+        }
     }
 }
 
@@ -37,35 +52,53 @@ pub struct Postgres {
 }
 
 impl Postgres {
-    pub fn new(settings: &Settings) -> Result<Self> {
+    pub fn new(settings: &Settings, tables: &Tables) -> Result<Self> {
+        let (primary, ledger) = (settings.pool(SOURCE_CONNECTIONS_MAX)?, settings.ledger_pool()?);
+        let standby = settings
+            .standby_url
+            .as_ref()
+            .map(|url| pool("standby_url", url, SOURCE_CONNECTIONS_MAX));
         Ok(Self {
-            source: Source::new(settings.pool(SOURCE_CONNECTIONS_MAX)?, &settings.slot),
-            ledger: Ledger::new(settings.pool(LEDGER_CONNECTIONS_MAX)?),
+            source: Source::new(primary, standby.transpose()?, settings, tables),
+            ledger: Ledger::new(ledger),
         })
     }
 }
 
 impl Settings {
     pub fn pool(&self, connections_max: u32) -> Result<PgPool> {
-        let url = self.url.expose_secret();
-        ensure!(!url.is_empty(), "postgres.url is not set");
-        // The parser's own error may quote a part of the password.
-        let options = (url
-            .parse::<PgConnectOptions>()
-            .ok()
-            .filter(|_| url.starts_with("postgres")))
-        .ok_or_else(|| {
-            anyhow!("postgres.url is not a URL such as postgres://user:password@host/database")
-        })?;
-        let options = (options.application_name("lastroom").disable_statement_logging()).options([
-            ("statement_timeout", STATEMENT_TIMEOUT),
-            ("timezone", "UTC"),
-            ("jit", "off"),
-        ]);
-        let pool =
-            PgPoolOptions::new().max_connections(connections_max).acquire_timeout(CONNECT_TIMEOUT);
-        Ok(pool.connect_lazy_with(options))
+        pool("url", &self.url, connections_max)
     }
+
+    pub fn ledger_pool(&self) -> Result<PgPool> {
+        match &self.ledger_url {
+            Some(url) => pool("ledger_url", url, LEDGER_CONNECTIONS_MAX),
+            None => self.pool(LEDGER_CONNECTIONS_MAX),
+        }
+    }
+
+    /// For whatever must see a commit at once.
+    pub fn without_standby(&self) -> Self {
+        Self { standby_url: None, ..self.clone() }
+    }
+}
+
+fn pool(setting: &str, url: &SecretString, connections_max: u32) -> Result<PgPool> {
+    let url = url.expose_secret();
+    ensure!(!url.is_empty(), "postgres.{setting} is not set");
+    // The parser's own error may quote a part of the password.
+    let options = url.parse::<PgConnectOptions>().ok().filter(|_| url.starts_with("postgres"));
+    let options = options.ok_or_else(|| {
+        anyhow!("postgres.{setting} is not a URL such as postgres://user:password@host/database")
+    })?;
+    let options = (options.application_name("lastroom").disable_statement_logging()).options([
+        ("statement_timeout", STATEMENT_TIMEOUT),
+        ("timezone", "UTC"),
+        ("jit", "off"),
+    ]);
+    let pool =
+        PgPoolOptions::new().max_connections(connections_max).acquire_timeout(CONNECT_TIMEOUT);
+    Ok(pool.connect_lazy_with(options))
 }
 
 /// sqlx's errors repeat their causes, and some do not say what to do.

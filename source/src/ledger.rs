@@ -1,5 +1,6 @@
 //! lastroom's own records, in the schema `lastroom`.
 
+pub mod dead_letters;
 pub mod evidence;
 mod incidents;
 mod lease;
@@ -9,7 +10,8 @@ mod runs;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use model::{Epoch, Epochs, Offsets};
+use mapping::Mapping;
+use model::{Digest, Epoch, Epochs, Offsets};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{
     PgPool, Postgres,
@@ -24,6 +26,7 @@ use crate::explained;
 
 /// More than can have records left in the topics.
 const EPOCHS_READ_MAX: i64 = 32;
+const MAPPING: &str = "mapping";
 const FLOOR: &str = "corrections_floor";
 
 #[derive(Clone)]
@@ -45,31 +48,14 @@ impl Ledger {
         &self.instance
     }
 
-    pub async fn migrate(&self, reference_schema: bool) -> Result<()> {
-        self.apply(sqlx::migrate!("../migrations/lastroom"), "lastroom.migrations").await?;
-        if reference_schema {
-            self.apply(sqlx::migrate!("../migrations/reference"), "lastroom.reference_migrations")
-                .await?;
-        }
-        Ok(())
+    pub async fn migrate(&self) -> Result<()> {
+        apply(&self.pool, sqlx::migrate!("../migrations/lastroom"), "lastroom.migrations").await
     }
 
-    async fn apply(&self, mut migrator: Migrator, table: &'static str) -> Result<()> {
-        migrator.create_schema("lastroom");
-        // The user may keep sqlx migrations of their own under the default name.
-        migrator.dangerous_set_table_name(table);
-        let mut connection = self.pool.acquire().await.map_err(explained)?.detach();
-        // An index on a table that is already large takes as long as it takes.
-        sqlx::query("set statement_timeout = 0")
-            .execute(&mut connection)
+    /// `pool` is the source's, which may be another database.
+    pub async fn migrate_reference_schema(pool: &PgPool) -> Result<()> {
+        apply(pool, sqlx::migrate!("../migrations/reference"), "lastroom.reference_migrations")
             .await
-            .map_err(explained)?;
-        migrator.run(&mut connection).await.map_err(|error| match error {
-            MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => {
-                explained(error)
-            }
-            error => anyhow!("{error}"),
-        })
     }
 
     pub async fn state<T: Stored>(&self, name: &str) -> Result<Option<T>> {
@@ -92,6 +78,25 @@ impl Ledger {
 
     pub async fn set_corrections_floor(&self, floor: &Offsets) -> Result<()> {
         self.set_state(FLOOR, floor).await
+    }
+
+    /// Of the mapping that the cache follows. None before the first start.
+    pub async fn mapping_fingerprint(&self) -> Result<Option<Digest>> {
+        self.state(MAPPING).await
+    }
+
+    pub async fn set_mapping_fingerprint(&self, fingerprint: &Digest) -> Result<()> {
+        self.set_state(MAPPING, fingerprint).await
+    }
+
+    /// Two mappings at work, as during a rollout, would undo each other's rows.
+    pub async fn require_mapping(&self, mapping: &Mapping) -> Result<()> {
+        let is_ours = self.mapping_fingerprint().await? == Some(mapping.fingerprint());
+        anyhow::ensure!(
+            is_ours,
+            "waiting for the instance that keeps the mark to have the same [tables] settings"
+        );
+        Ok(())
     }
 
     pub async fn epochs(&self) -> Result<Epochs> {
@@ -128,6 +133,24 @@ impl Ledger {
     async fn execute(&self, query: Query<'_, Postgres, PgArguments>) -> Result<u64> {
         Ok(query.execute(&self.pool).await.map_err(explained)?.rows_affected())
     }
+}
+
+async fn apply(pool: &PgPool, mut migrator: Migrator, table: &'static str) -> Result<()> {
+    let mut connection = pool.acquire().await.map_err(explained)?.detach();
+    // An index on a table that is already large takes as long as it takes.
+    let query = sqlx::query_scalar(
+        "select to_regnamespace('lastroom') is null, set_config('statement_timeout', '0', false)",
+    );
+    // Even `if not exists` needs a right that the schema's owner may lack.
+    if query.fetch_one(&mut connection).await.map_err(explained)? {
+        migrator.create_schema("lastroom");
+    }
+    // The user may keep sqlx migrations of their own under the default name.
+    migrator.dangerous_set_table_name(table);
+    migrator.run(&mut connection).await.map_err(|error| match error {
+        MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => explained(error),
+        error => anyhow!("{error}"),
+    })
 }
 
 pub trait Stored: DeserializeOwned + Send + Unpin + 'static {}

@@ -9,13 +9,17 @@ mod tables;
 pub use connection::{Postgres, Settings, explained};
 pub use ledger::{
     Incident, Ledger, Report,
+    dead_letters::DeadLetter,
     evidence::{LowCount, Span},
     run::{Mode, Request, Run, RunStatus, Tally, Trigger, Work},
 };
 pub use tables::{
     Source,
+    catalog::describe,
     fence::{Fence, Reading, Truth},
     pages::{Changed, NightsPage},
+    publication::{Prepared, publication_fix},
     sample::Stratum,
+    sql,
     wal::{Slot, Wal},
 };

@@ -155,7 +155,13 @@ mod tests {
     use super::*;
 
     fn entry((position, available): (u64, i32)) -> Entry {
-        let night = Night { available, price: 1.into(), currency: "EUR".into(), closed: false };
+        let night = Night {
+            available,
+            price: 1.into(),
+            currency: "EUR".into(),
+            closed: false,
+            extra: model::Extra::new(),
+        };
         Entry { version: Version::fenced(1, position), row: Some(Row::Night(night)) }
     }
 

@@ -2,6 +2,8 @@
 //!
 //! Internal to lastroom: this API may change in any release.
 
+mod applier;
+mod batch;
 pub mod enrich;
 pub mod evidence;
 mod intake;
@@ -25,7 +27,10 @@ const RETIRE_TIMEOUT: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Speed {
     pub redis: Redis,
-    pub kafka: Kafka,
+    /// Debezium needs it. Direct capture can do without.
+    pub kafka: Option<Kafka>,
+    /// For direct capture.
+    pub connector: Option<capture::Connector>,
     pub source: Source,
     pub ledger: Ledger,
     pub freshness: Freshness,
@@ -46,10 +51,27 @@ impl Speed {
         marked.expect("the mark's task does not panic");
     }
 
+    /// Without Kafka, the batch role hands its corrections to the same path in its own process.
+    pub async fn apply_corrections(
+        &self,
+        corrections: Vec<model::Instruction>,
+    ) -> anyhow::Result<()> {
+        let mut batch = batch::Batch::new();
+        corrections.into_iter().for_each(|correction| batch.add_correction(correction));
+        applier::Applier::new(self, self.redis.connect().await?).await?.apply(batch).await
+    }
+
+    /// Fails while this instance's mapping is not the one that the cache follows.
+    async fn followed_mapping(&self) -> anyhow::Result<std::sync::Arc<mapping::Mapping>> {
+        let mapping = self.source.mapping().await?;
+        self.ledger.require_mapping(&mapping).await.map(|()| mapping)
+    }
+
     async fn consume(&self, shutdown: &Shutdown) {
+        let Some(kafka) = &self.kafka else { return };
         let sessions = persist("speed", || async {
             while !shutdown.is_cancelled() {
-                session::run(self, shutdown).await?;
+                session::run(self, kafka, shutdown).await?;
             }
             Ok(())
         });

@@ -1,9 +1,11 @@
 //! The freshness mark. One instance sends beats through the WAL and follows each to Redis:
 //! `beats` sees it come out of the connector, `survey` waits for the slot and notes where the topics
-//! then end, and `publish` waits for the checkpoints to pass those ends.
+//! then end, and `publish` waits for the checkpoints to pass those ends. With direct capture,
+//! `direct` does the first two.
 
 mod beats;
 mod chain;
+mod direct;
 mod epoch;
 mod publish;
 pub mod verdict;
@@ -23,6 +25,7 @@ use source::Span;
 
 pub use self::{
     chain::{CHAIN_STATE, Chain},
+    direct::CAPTURE_STATE,
     epoch::adopt,
 };
 use crate::{Speed, evidence};
@@ -42,6 +45,8 @@ struct Progress {
     arrived: VecDeque<(Timestamp, u64)>,
     /// Beats that the slot has passed, each with the ends that the checkpoints must pass.
     surveyed: VecDeque<(Timestamp, Offsets)>,
+    /// With direct capture, the last beat that was applied.
+    applied_at: Option<Timestamp>,
     /// As it was last saved.
     span: Option<Span>,
 }
@@ -57,8 +62,7 @@ pub(crate) async fn term(speed: &Speed) -> Result<()> {
     let term = Term { speed, progress: Mutex::new(progress) };
     tokio::join!(
         repeat("beat", BEAT_PERIOD, || term.send_beat()),
-        persist("beat-follower", || term.follow_beats()),
-        repeat("survey", SURVEY_PERIOD, || term.survey()),
+        term.follow(),
         repeat("mark", PUBLISH_PERIOD, || term.publish()),
         repeat("watch", WATCH_PERIOD, || watch::look(speed)),
         evidence::keep(speed),
@@ -71,9 +75,20 @@ impl Term<'_> {
         self.progress.lock().expect("no holder panics")
     }
 
+    async fn follow(&self) {
+        match (&self.speed.connector, &self.speed.kafka) {
+            (Some(connector), _) => persist("capture", || self.read_slot(connector)).await,
+            (None, Some(kafka)) => drop(tokio::join!(
+                persist("beat-follower", || self.follow_beats(kafka)),
+                repeat("survey", SURVEY_PERIOD, || self.survey(kafka)),
+            )),
+            (None, None) => unreachable!("the settings name a way to capture"),
+        }
+    }
+
     /// A beat can overtake rows that are bound for other topics. The slot never does.
-    async fn survey(&self) -> Result<()> {
-        let Speed { source, kafka, freshness, .. } = self.speed;
+    async fn survey(&self, kafka: &topics::Kafka) -> Result<()> {
+        let Speed { source, freshness, .. } = self.speed;
         if self.progress().arrived.is_empty() {
             return Ok(());
         }

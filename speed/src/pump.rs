@@ -3,25 +3,19 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use cache::{Cache, Checkpointed};
-use jiff::Timestamp;
-use model::{Offsets, horizon};
+use cache::Checkpointed;
+use model::Offsets;
 use service::{
     Shutdown,
-    metrics::{CHANGES, COMMIT_TO_CACHE, DEAD_LETTERS, ENRICHED, ROLLBACKS},
+    metrics::{ROLLBACKS, STOPPED_PARTITIONS},
 };
 use tokio::{
     sync::Notify,
     time::{Instant, timeout},
 };
-use topics::{Input, Outgoing, Publisher, Reader};
+use topics::Reader;
 
-use crate::{
-    Speed,
-    enrich::{self, Sink},
-    evidence,
-    intake::{Batch, Intake},
-};
+use crate::{applier::Applier, batch::Batch, intake::Intake};
 
 const LIVE_RECORDS_MAX: usize = 5000;
 /// Small, since a live change that arrives during the batch waits for all of it.
@@ -34,25 +28,14 @@ const CHECKPOINT_PERIOD: Duration = Duration::from_millis(250);
 const COMMIT_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Pump<'a> {
-    pub speed: &'a Speed,
-    pub cache: Cache,
+    pub applier: Applier<'a>,
     pub epoch: u32,
     pub live: Reader,
     pub corrections: Reader,
     pub arrival: Arc<Notify>,
     pub intake: Intake,
-    pub publisher: Publisher,
     /// As this session last left them.
     pub checkpoints: Offsets,
-}
-
-struct Enriched<'a>(&'a Publisher, &'a str);
-
-impl Sink for Enriched<'_> {
-    async fn send(&self, records: Vec<Outgoing>) -> Result<()> {
-        let count = records.len() as u64;
-        self.0.send(self.1, records.into_iter()).await.inspect(|()| ENRICHED.get().increment(count))
-    }
 }
 
 impl Pump<'_> {
@@ -60,7 +43,7 @@ impl Pump<'_> {
         let (mut checked, mut committed, mut rooms_wait) = (Instant::now(), Instant::now(), true);
         while !end.is_cancelled() {
             let (batch, records) = self.read()?;
-            self.apply(batch).await?;
+            self.applier.apply(batch).await?;
             let timer = checked.elapsed() >= CHECKPOINT_PERIOD;
             if records > 0 || timer {
                 if !self.checkpoint().await? {
@@ -74,12 +57,7 @@ impl Pump<'_> {
                 checked = Instant::now();
             }
             if rooms_wait || timer {
-                rooms_wait = enrich::republish_some(
-                    &self.cache,
-                    &self.enriched(),
-                    horizon(Timestamp::now()),
-                )
-                .await?;
+                rooms_wait = self.applier.republish_some().await?;
             }
             if records == 0 && !rooms_wait {
                 let _ = timeout(IDLE_WAIT_MAX, self.arrival.notified()).await;
@@ -89,7 +67,7 @@ impl Pump<'_> {
     }
 
     fn read(&mut self) -> Result<(Batch, usize)> {
-        let mut batch = Batch::new(horizon(Timestamp::now()));
+        let mut batch = Batch::new();
         let live =
             self.live.drain(LIVE_RECORDS_MAX, |record| self.intake.take(&record, &mut batch))?;
         let share = if live == 0 { CORRECTIONS_MAX } else { CORRECTIONS_SHARE_MIN };
@@ -98,46 +76,16 @@ impl Pump<'_> {
         Ok((batch, live + corrections))
     }
 
-    async fn apply(&self, mut batch: Batch) -> Result<()> {
-        let Speed { source, ledger, kafka, .. } = self.speed;
-        for report in batch.reports() {
-            ledger.report(&report).await?;
-        }
-        let nameless = batch.nameless();
-        if !nameless.is_empty() {
-            batch.fill_names(source.rows(&nameless).await?);
-        }
-        let dead = batch.dead_letters.len() as u64;
-        self.publisher.send(&kafka.names.dead_letters, batch.dead_letters.into_iter()).await?;
-        DEAD_LETTERS.get().increment(dead);
-        if !batch.instructions.is_empty() {
-            let written = enrich::write(&self.cache, batch.instructions).await?;
-            if let Some(committed) = batch.oldest_commit_ms {
-                COMMIT_TO_CACHE
-                    .get()
-                    .record((Timestamp::now().as_millisecond() - committed).max(0) as f64 / 1e3);
-            }
-            let sightings = evidence::select(self.speed, batch.steps, &written.applied);
-            let sink = self.enriched();
-            tokio::try_join!(
-                evidence::post(&self.cache, &sightings),
-                enrich::publish(&self.cache, &sink, written),
-            )?;
-        }
-        for (input, count) in
-            Input::ALL.into_iter().zip(batch.counts).filter(|(_, count)| *count > 0)
-        {
-            CHANGES.with([input.label()]).increment(count);
-        }
-        Ok(())
-    }
-
     /// False if the session must start again.
     async fn checkpoint(&mut self) -> Result<bool> {
         let mut positions = self.live.positions()?;
         positions.extend(self.corrections.positions()?);
+        for (partition, offset) in &self.intake.stopped {
+            positions.entry(partition.clone()).and_modify(|position| position.offset = *offset);
+        }
+        STOPPED_PARTITIONS.get().set(self.intake.stopped.len() as f64);
         let outcome =
-            self.cache.move_checkpoints(self.epoch, &self.checkpoints, &positions).await?;
+            self.applier.cache.move_checkpoints(self.epoch, &self.checkpoints, &positions).await?;
         if outcome == Checkpointed::RolledBack {
             tracing::warn!("Redis has lost acknowledged writes; reading them from Kafka again");
             ROLLBACKS.get().increment(1);
@@ -147,10 +95,8 @@ impl Pump<'_> {
     }
 
     fn commit(&self) -> Result<()> {
-        self.live.commit().and_then(|()| self.corrections.commit())
-    }
-
-    fn enriched(&self) -> Enriched<'_> {
-        Enriched(&self.publisher, &self.speed.kafka.names.enriched)
+        self.live
+            .commit(&self.checkpoints)
+            .and_then(|()| self.corrections.commit(&self.checkpoints))
     }
 }

@@ -5,14 +5,16 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use cache::Cache;
+use mapping::Mapping;
 use model::{Offsets, Scope};
 use service::Shutdown;
 use source::Report;
 use tokio::{sync::Notify, time::sleep};
-use topics::Layout;
+use topics::{Kafka, Layout};
 
 use crate::{
     Speed,
+    applier::Applier,
     intake::Intake,
     pump::Pump,
     resume::{self, Found},
@@ -28,18 +30,21 @@ const INSTANCE_TIMEOUT: Duration = Duration::from_secs(3);
 struct Setting {
     instances: Vec<String>,
     layout: Layout,
+    mapping: Arc<Mapping>,
 }
 
-pub async fn run(speed: &Speed, shutdown: &Shutdown) -> Result<()> {
-    let Some(opened) = shutdown.run_until_cancelled(open(speed)).await else { return Ok(()) };
+pub async fn run(speed: &Speed, kafka: &Kafka, shutdown: &Shutdown) -> Result<()> {
+    let Some(opened) = shutdown.run_until_cancelled(open(speed, kafka)).await else {
+        return Ok(());
+    };
     let Some((setting, mut pump)) = opened? else {
         sleep(EPOCH_POLL_PERIOD).await;
         return Ok(());
     };
-    let (end, cache) = (shutdown.child_token(), pump.cache.clone());
+    let (end, cache) = (shutdown.child_token(), pump.applier.cache.clone());
     let watching = async {
         let _end_on_return = end.drop_guard_ref();
-        end.run_until_cancelled(watch(speed, &cache, &setting)).await.unwrap_or(Ok(()))
+        end.run_until_cancelled(watch(speed, kafka, &cache, &setting)).await.unwrap_or(Ok(()))
     };
     let pumping = async {
         let _end_on_return = end.drop_guard_ref();
@@ -49,8 +54,8 @@ pub async fn run(speed: &Speed, shutdown: &Shutdown) -> Result<()> {
 }
 
 /// None until the instance that keeps the mark has said which epoch this is.
-async fn open(speed: &Speed) -> Result<Option<(Setting, Pump<'_>)>> {
-    let (kafka, cache) = (&speed.kafka, speed.redis.connect().await?);
+async fn open<'a>(speed: &'a Speed, kafka: &Kafka) -> Result<Option<(Setting, Pump<'a>)>> {
+    let cache = speed.redis.connect().await?;
     let trust = cache.trust().await?.trust.unwrap_or_default();
     let Some(epoch) = trust.epoch() else { return Ok(None) };
     let epochs = speed.ledger.epochs().await?;
@@ -58,8 +63,9 @@ async fn open(speed: &Speed) -> Result<Option<(Setting, Pump<'_>)>> {
         return Ok(None);
     }
     kafka.create_own_topics().await?;
-    let setting = look(speed, &cache).await?;
-    let starts = resume(speed, &cache, &setting.instances, trust.filling).await?;
+    let setting = look(speed, kafka, &cache).await?;
+    let applier = Applier::new(speed, cache).await?;
+    let starts = resume(speed, kafka, &applier, &setting.instances, trust.filling).await?;
 
     let arrival = Arc::new(Notify::new());
     let reader = |corrections: bool| {
@@ -72,13 +78,11 @@ async fn open(speed: &Speed) -> Result<Option<(Setting, Pump<'_>)>> {
         )
     };
     let pump = Pump {
-        speed,
-        cache,
+        applier,
         epoch,
         live: reader(false)?,
         corrections: reader(true)?,
-        publisher: kafka.publisher()?,
-        intake: Intake::new(kafka.names.clone(), epochs, starts.clone()),
+        intake: Intake::new(kafka.clone(), setting.mapping.clone(), epochs, starts.clone()),
         checkpoints: starts,
         arrival,
     };
@@ -87,11 +91,12 @@ async fn open(speed: &Speed) -> Result<Option<(Setting, Pump<'_>)>> {
 
 async fn resume(
     speed: &Speed,
-    cache: &Cache,
+    kafka: &Kafka,
+    applier: &Applier<'_>,
     instances: &[String],
     filling: bool,
 ) -> Result<Offsets> {
-    let (kafka, inputs) = (&speed.kafka, speed.kafka.names.inputs());
+    let (cache, inputs) = (&applier.cache, kafka.names.inputs());
     // Checkpoints before ends: another instance may move them, but never past a later end.
     let checkpoints = &cache.checkpoints().await?;
     let (beginnings, ends) = (&kafka.beginnings(inputs).await?, &kafka.ends(inputs).await?);
@@ -105,28 +110,29 @@ async fn resume(
         for (sign, detail) in plan.losses {
             speed.ledger.report(&Report { sign, scope: Scope::All, detail, unnoticed_for }).await?;
         }
-        // A batch that a crash left unpublished may be among the records that are gone.
-        cache::republish::request_all(cache).await?;
+        applier.republish_all().await?;
     }
     cache.reset_checkpoints(&plan.resets, &plan.gone).await?;
     Ok(plan.starts)
 }
 
-async fn watch(speed: &Speed, cache: &Cache, setting: &Setting) -> Result<()> {
+async fn watch(speed: &Speed, kafka: &Kafka, cache: &Cache, setting: &Setting) -> Result<()> {
     loop {
         sleep(WATCH_PERIOD).await;
-        if look(speed, cache).await? != *setting {
+        if look(speed, kafka, cache).await? != *setting {
             return Ok(());
         }
     }
 }
 
 /// Also tells the other instances that this one is alive, but only if it can reach Kafka.
-async fn look(speed: &Speed, cache: &Cache) -> Result<Setting> {
-    let names = &speed.kafka.names;
+async fn look(speed: &Speed, kafka: &Kafka, cache: &Cache) -> Result<Setting> {
+    let names = &kafka.names;
     let topics = [names.inputs(), &[names.enriched.clone(), names.dead_letters.clone()]].concat();
-    let layout = speed.kafka.layout(&topics).await?;
+    let layout = kafka.layout(&topics).await?;
+    let mapping = speed.followed_mapping().await?;
     Ok(Setting {
+        mapping,
         layout,
         instances: cache.instances(Some(speed.ledger.instance()), INSTANCE_TIMEOUT).await?,
     })

@@ -1,4 +1,4 @@
-//! Lists runs and incidents, and acts on a run.
+//! Lists runs, incidents and dead letters, and acts on a run.
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
@@ -30,6 +30,14 @@ pub async fn incidents(settings: &Settings, limit: u32, output: Output) -> Resul
         ]
     });
     output.show(&incidents, || table(["ID", "OPENED", "SIGN", "SCOPE", "REPAIRED", "DETAIL"], rows))
+}
+
+pub async fn dead_letters(settings: &Settings, limit: u32, output: Output) -> Result<()> {
+    let letters = settings.postgres()?.ledger.dead_letters(limit).await?;
+    let rows = letters
+        .iter()
+        .map(|letter| [format!("{:.0}", letter.at), letter.place.clone(), letter.reason.clone()]);
+    output.show(&letters, || table(["TIME", "RECORD", "REASON"], rows))
 }
 
 pub async fn cancel(settings: &Settings, id: i64, output: Output) -> Result<()> {

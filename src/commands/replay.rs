@@ -24,8 +24,8 @@ const WAITING_MAX: Duration = Duration::from_secs(60);
 pub async fn replay(settings: &Settings, asked: Replay, output: Output) -> Result<Finding> {
     let Replay { since, hotel, city, all, nights: Nights { from, to }, dry_run } = asked;
     let Postgres { source, ledger } = settings.postgres()?;
-    let request =
-        Order { since, hotel, city, all, from, to, dry_run }.request(source.wal().await?.now)?;
+    let request = Order { since, hotel, city, all, from, to, dry_run }
+        .request(source.wal().await?.now, source.tables().have_clocks())?;
     let run = follow(&ledger, &request).await?;
     output.show(&run, || in_words(&run))?;
     Ok(Finding::fine_if(run.status == RunStatus::Done))

@@ -25,6 +25,12 @@ pub async fn run(settings: &Settings, mut roles: Vec<Role>) -> Result<()> {
         roles = vec![Role::Speed, Role::Batch, Role::Reconciler, Role::Api];
         roles.extend(settings.hotels_api.listen.map(|_| Role::HotelsApi));
     }
+    // Without Kafka, one process is the whole pipeline.
+    if roles.contains(&Role::Speed) && settings.kafka()?.is_none() {
+        roles.push(Role::Batch);
+    }
+    roles.sort();
+    roles.dedup();
     let (shutdown, metrics, mut tasks) = (super::on_signal()?, install_metrics()?, JoinSet::new());
     // Ports first: a process that cannot serve must not take a lease.
     let (listener, routes) = front(settings, &roles, metrics, &shutdown, &mut tasks).await?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use model::{Class, Trust};
+use model::{Capture, Class, Sign, Trust};
 use serde::Serialize;
 use source::RunStatus;
 
@@ -22,6 +22,7 @@ pub enum Cause {
     BatchDown,
     Rebuilding,
     CaptureStalled,
+    DeadLetters,
     SpeedBehind,
     SlotBehind,
     Loss,
@@ -80,7 +81,9 @@ impl Cause {
                 "Wait for the fill. `lastroom runs` shows its progress."),
             Self::CaptureStalled => (Hop::Debezium, "No changes are coming out of the connector",
                 "Look at the connector's status in Kafka Connect, then resume or restart it."),
-            Self::SpeedBehind => (Hop::Speed, "The speed layer is behind Kafka",
+            Self::DeadLetters => (Hop::Speed, "Records cannot be decoded",
+                "`lastroom dead-letters` gives the reasons. Mend the cause, then restart the speed role."),
+            Self::SpeedBehind => (Hop::Speed, "The speed layer is behind",
                 "If the lag does not fall, read the speed role's log, or add an instance."),
             Self::SlotBehind => (Hop::Debezium, "The connector does not confirm its slot",
                 "Check postgres.slot, and set the Connect worker's offset.flush.interval.ms to 1000 or less."),
@@ -119,7 +122,10 @@ pub fn diagnose(facts: &Facts, age_max: Duration) -> Diagnosis {
     } else if trust.filling && postgres.batch_runs {
         Cause::Rebuilding.because("hotels come back as the fill reaches them")
     } else if !is_current && !trust.filling {
-        stall(redis, postgres, lag, age_max)
+        match facts.capture {
+            Capture::Debezium => stall(redis, postgres, lag, age_max),
+            Capture::Direct => direct_stall(postgres),
+        }
     } else if !postgres.batch_runs {
         Cause::BatchDown.because(format!("{} incidents are open", postgres.open.len()))
     } else if let Some(incident) = first_open(Class::Loss) {
@@ -135,6 +141,19 @@ pub fn diagnose(facts: &Facts, age_max: Duration) -> Diagnosis {
     }
 }
 
+fn direct_stall(postgres: &PostgresFacts) -> Diagnosis {
+    if postgres.capture_failure.is_empty() {
+        return Cause::SpeedBehind
+            .because("the slot is being read, perhaps through a large transaction");
+    }
+    Diagnosis {
+        hop: Some(Hop::Speed),
+        headline: "The replication slot is not being read",
+        next_step: "Mend what the error names; `lastroom doctor` gives any SQL. lastroom keeps trying.",
+        ..Cause::CaptureStalled.because(&postgres.capture_failure)
+    }
+}
+
 fn stall(redis: &RedisFacts, postgres: &PostgresFacts, lag: i64, age_max: Duration) -> Diagnosis {
     let beat_age = postgres.beat_at.map(|at| redis.now.duration_since(at).unsigned_abs());
     let name = &postgres.slot_name;
@@ -144,10 +163,14 @@ fn stall(redis: &RedisFacts, postgres: &PostgresFacts, lag: i64, age_max: Durati
         Some(slot) if slot.reader.is_none() => format!("nothing reads the slot {name:?}"),
         Some(_) => format!("a connector is attached to the slot {name:?}"),
     };
+    let dead = postgres.open.iter().find(|incident| incident.sign == Sign::DeadLetter);
     match beat_age {
         None => Cause::CaptureStalled.because(format!("no beat has ever arrived; {slot}")),
         Some(age) if age > age_max / 2 => Cause::CaptureStalled
             .because(format!("the last beat to arrive is {} s old; {slot}", age.as_secs())),
+        Some(_) if lag > 0 && dead.is_some() => {
+            Cause::DeadLetters.because(dead.map_or("", |open| &open.detail))
+        }
         Some(_) if lag > 0 => Cause::SpeedBehind.because(format!("{lag} records wait in Kafka")),
         Some(_) => Cause::SlotBehind.because(format!("beats arrive, and {slot}")),
     }
@@ -166,6 +189,8 @@ mod tests {
         let ago = |seconds| Some(now - Duration::from_secs(seconds));
         let trust = Some(Trust { mark: ago(mark_age), ..Trust::default() });
         Facts {
+            capture: Capture::Debezium,
+            has_kafka: true,
             redis: Ok(RedisFacts { now, trust, eviction_policy: "noeviction".into() }),
             postgres: Ok(PostgresFacts {
                 beat_at: ago(beat_age),

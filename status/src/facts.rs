@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use model::{Offsets, Trust};
 use reconciler::{ROUND_STATE, Round};
 use source::{Incident, Ledger, Run, Slot, Trigger};
-use speed::mark::{CHAIN_STATE, Chain};
+use speed::mark::{CAPTURE_STATE, CHAIN_STATE, Chain};
 use tokio::time::{sleep, timeout};
 use topics::Input;
 
@@ -23,6 +23,8 @@ const RECURRENCES_MIN: u32 = 3;
 
 /// Each part, or why the server did not give it.
 pub struct Facts {
+    pub capture: model::Capture,
+    pub has_kafka: bool,
     pub redis: Result<RedisFacts, String>,
     pub postgres: Result<PostgresFacts, String>,
     /// By position in [`Input::ALL`]: the records that Redis does not have. None without Redis.
@@ -42,6 +44,8 @@ pub struct PostgresFacts {
     pub slot: Option<Slot>,
     /// When the last beat that came out of the connector was sent.
     pub beat_at: Option<Timestamp>,
+    /// With direct capture, why the slot is not being read. Empty while it is.
+    pub capture_failure: String,
     pub speed_runs: bool,
     pub batch_runs: bool,
     pub open: Vec<Incident>,
@@ -57,15 +61,19 @@ pub struct PostgresFacts {
 
 impl Observer {
     pub(crate) async fn facts(&self) -> Facts {
-        let (ends, postgres) = tokio::join!(
-            within("Kafka", self.kafka.ends(self.kafka.names.inputs())),
-            within("Postgres", self.postgres_facts())
-        );
-        let kafka = match ends {
-            Ok(ends) => Ok(within("Redis", self.lag(&ends)).await.ok()),
-            Err(error) => Err(error),
+        let kafka = async {
+            let Some(kafka) = &self.kafka else { return Ok(Some([0; Input::ALL.len()])) };
+            let ends = within("Kafka", kafka.ends(kafka.names.inputs())).await?;
+            Ok(within("Redis", self.lag(kafka, &ends)).await.ok())
         };
-        Facts { redis: within("Redis", self.redis_facts()).await, postgres, kafka }
+        let (kafka, postgres) = tokio::join!(kafka, within("Postgres", self.postgres_facts()));
+        Facts {
+            capture: self.source.capture(),
+            has_kafka: self.kafka.is_some(),
+            redis: within("Redis", self.redis_facts()).await,
+            postgres,
+            kafka,
+        }
     }
 
     async fn redis_facts(&self) -> Result<RedisFacts> {
@@ -75,7 +83,7 @@ impl Observer {
         Ok(RedisFacts { now, trust, eviction_policy })
     }
 
-    async fn lag(&self, ends: &Offsets) -> Result<[i64; Input::ALL.len()]> {
+    async fn lag(&self, kafka: &topics::Kafka, ends: &Offsets) -> Result<[i64; Input::ALL.len()]> {
         let cache = self.redis.connect().await?;
         let mut checkpoints = cache.checkpoints().await?;
         if !checkpoints.has_passed(ends) {
@@ -83,7 +91,7 @@ impl Observer {
             checkpoints = cache.checkpoints().await?;
         }
         Ok(Input::ALL.map(|input| {
-            (ends.iter().filter(|(at, _)| self.kafka.names.input_of(&at.topic) == Some(input)))
+            (ends.iter().filter(|(at, _)| kafka.names.input_of(&at.topic) == Some(input)))
                 .map(|(partition, end)| checkpoints.behind(partition, end))
                 .sum()
         }))
@@ -91,12 +99,14 @@ impl Observer {
 
     async fn postgres_facts(&self) -> Result<PostgresFacts> {
         let Self { source, ledger, .. } = self;
+        source.mapping().await?;
         let finished = |run: Option<Run>| run?.finished_at;
         let repaired = ledger.repaired_scopes(RECURRENCE_PERIOD).await?;
         Ok(PostgresFacts {
             slot_name: source.slot_name().into(),
             slot: source.slot().await?,
             beat_at: ledger.state::<Chain>(CHAIN_STATE).await?.and_then(|chain| chain.seen_at),
+            capture_failure: ledger.state(CAPTURE_STATE).await?.unwrap_or_default(),
             speed_runs: ledger.is_led(Ledger::MARK_LEASE).await?,
             batch_runs: ledger.is_led(Ledger::BATCH_LEASE).await?,
             open: ledger.open_incidents().await?,

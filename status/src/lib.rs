@@ -25,7 +25,7 @@ pub use self::{
 #[derive(Clone)]
 pub struct Observer {
     pub redis: Redis,
-    pub kafka: Kafka,
+    pub kafka: Option<Kafka>,
     pub source: Source,
     pub ledger: Ledger,
     pub freshness: Freshness,

@@ -84,7 +84,15 @@ impl Status {
                 _ => "Guests see only the hotels that have been filled.",
             },
             mark_age_seconds: mark_age.map(|age| age.as_secs_f64()),
-            hops: Hop::VARIANTS.iter().map(hop).collect(),
+            hops: Hop::VARIANTS
+                .iter()
+                .filter(|hop| match hop {
+                    Hop::Debezium => facts.capture == model::Capture::Debezium,
+                    Hop::Kafka => facts.has_kafka,
+                    _ => true,
+                })
+                .map(hop)
+                .collect(),
             round: postgres.round.clone(),
             incidents: postgres.recent_incidents.clone(),
             runs: unfinished.chain(finished).take(postgres.recent_runs.len()).cloned().collect(),

@@ -101,7 +101,9 @@ fn export(facts: &Facts, status: &Status) {
     }
     SERVER_UP.with(["redis"]).set(u8::from(facts.redis.is_ok()));
     SERVER_UP.with(["postgres"]).set(u8::from(facts.postgres.is_ok()));
-    SERVER_UP.with(["kafka"]).set(u8::from(facts.kafka.is_ok()));
+    if facts.has_kafka {
+        SERVER_UP.with(["kafka"]).set(u8::from(facts.kafka.is_ok()));
+    }
     let lag = facts.kafka.as_ref().ok().copied().flatten();
     for (index, input) in Input::ALL.into_iter().enumerate() {
         LAG.with([input.label()]).set(lag.map_or(f64::NAN, |lag| lag[index] as f64));

@@ -19,7 +19,7 @@ async fn the_console_status_and_an_alert_name_the_same_cause() -> Result<()> {
     ];
     Pipeline::run(Plan { settings, ..Plan::default() }, async |pipeline| {
         pipeline.set("demo.connector_url", pipeline.connector_url()?);
-        pipeline.set("demo.publication", pipeline.name.clone());
+
         let _lastroom = pipeline.start_healthy().await?;
         let prometheus = Prometheus::start(pipeline, free_port()?).await?;
         Browser::run(pipeline, async |browser| {

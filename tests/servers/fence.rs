@@ -57,7 +57,11 @@ async fn rooms_brought_back(
         try_join_all(WRITERS.map(|number| sell(pipeline, hotel * 100 + number, truth, epoch)))
             .await?;
     let (brokers, prefix) = (pipeline.topics.brokers.clone(), pipeline.name.clone());
-    let kafka = topics::Kafka::new(&topics::Settings { brokers, prefix, ..Default::default() })?;
+    let kafka = topics::Kafka::new(
+        &topics::Settings { brokers, prefix, ..Default::default() },
+        &Default::default(),
+        Default::default(),
+    )?;
     let records = sales.iter().flatten().map(topics::corrections::encode);
     kafka.publisher()?.send(kafka.names.corrections(), records).await?;
     // A replay waits for what is ahead of it in the topics. This one's hotel is not touched.
@@ -73,7 +77,7 @@ async fn a_correction_never_brings_back_a_sold_room_but_does_without_the_fence()
         pipeline.await_cause("healthy").await?;
         let url = pipeline.database_url.as_str().into();
         let Postgres { source, ledger } =
-            Postgres::new(&source::Settings { url, ..Default::default() })?;
+            Postgres::new(&source::Settings { url, ..Default::default() }, &Default::default())?;
         let epoch = ledger.epochs().await?.0.remove(0);
         for hotel in 1..=2 {
             assert_eq!(rooms_brought_back(pipeline, hotel, &source, &epoch).await?, 0);

@@ -116,19 +116,20 @@ impl Database {
 }
 
 fn unique_row(key: &Key, parent: i64, number: u64) -> Row {
-    let name = number.to_string();
+    let (name, extra) = (number.to_string(), model::Extra::new());
     match key {
         Key::Hotel(_) => {
-            Row::Hotel(Hotel { city_id: parent.into(), name, stars: None, active: true })
+            Row::Hotel(Hotel { city_id: parent.into(), name, stars: None, active: true, extra })
         }
         Key::Room(_) => {
-            Row::Room(Room { hotel_id: parent.into(), name, max_guests: 2, active: true })
+            Row::Room(Room { hotel_id: parent.into(), name, max_guests: 2, active: true, extra })
         }
         Key::Night(..) => Row::Night(Night {
             available: number as i32,
             price: 1.into(),
             currency: "EUR".into(),
             closed: false,
+            extra,
         }),
     }
 }

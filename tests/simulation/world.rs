@@ -204,7 +204,8 @@ impl World {
     }
 
     async fn repair(&self, targets: Vec<Target>, is_window: bool) -> Result<()> {
-        let lineage = Lineage { system: String::new(), timeline: 1 };
+        let lineage =
+            Lineage { system: String::new(), timeline: 1, capture: model::Capture::Debezium };
         let epoch = Epoch { number: EPOCH, lineage, begins_at: model::Offsets::default() };
         let committed: BTreeMap<_, _> = keys()
             .into_iter()

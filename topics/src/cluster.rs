@@ -6,9 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use mapping::{Mapping, Tables};
 use model::{Offsets, Partition, Position};
 use rdkafka::{
-    ClientConfig, Offset, TopicPartitionList,
+    Offset, TopicPartitionList,
     admin::{AdminClient, AdminOptions, NewTopic, TopicReplication},
     client::DefaultClientContext,
     consumer::{BaseConsumer, Consumer},
@@ -16,36 +17,45 @@ use rdkafka::{
     types::RDKafkaErrorCode,
 };
 
-use crate::{Layout, Names, Settings, describe::describe};
+use crate::{Layout, Names, Settings, client::Complaints, debezium::Decoder, describe::describe};
 
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 const LEADER_POLLS_MAX: usize = 10;
 const LEADER_POLL_PERIOD: Duration = Duration::from_millis(100);
+
+pub(crate) type Asker = BaseConsumer<Complaints>;
 
 #[derive(Clone)]
 pub struct Kafka {
     pub names: Arc<Names>,
     pub(crate) settings: Arc<Settings>,
     /// Replaced after a failure, so that no stale view of the cluster outlives it.
-    client: Arc<Mutex<Option<Arc<BaseConsumer>>>>,
+    client: Arc<Mutex<Option<Arc<Asker>>>>,
 }
 
 impl Kafka {
-    pub fn new(settings: &Settings) -> Result<Self> {
-        ensure!(!settings.brokers.is_empty(), "kafka.brokers is not set");
-        let names = Arc::new(Names::new(settings)?);
-        Ok(Self { names, settings: Arc::new(settings.clone()), client: Arc::default() })
+    pub fn new(settings: &Settings, tables: &Tables, capture: model::Capture) -> Result<Self> {
+        ensure!(
+            !settings.brokers.is_empty(),
+            "kafka.brokers is not set; to do without Kafka, set postgres.capture = \"direct\""
+        );
+        let names = Arc::new(Names::new(settings, tables, capture)?);
+        let kafka = Self { names, settings: Arc::new(settings.clone()), client: Arc::default() };
+        kafka.check_client_settings().map(|()| kafka)
     }
 
-    pub(crate) fn config(&self) -> ClientConfig {
-        let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", &self.settings.brokers).set("client.id", "lastroom");
-        config.set("allow.auto.create.topics", "false").set("reconnect.backoff.max.ms", "1000");
-        config.set("socket.nagle.disable", "true").set("socket.keepalive.enable", "true");
-        config
+    pub fn decoder(&self, mapping: Arc<Mapping>) -> Decoder {
+        Decoder::new(mapping, self.settings.decimals)
+    }
+
+    pub fn dead_letters_in_a_row_max(&self) -> u32 {
+        self.settings.dead_letters_in_a_row
     }
 
     pub async fn layout(&self, topics: &[String]) -> Result<Layout> {
+        if topics.is_empty() {
+            return Ok(Layout::new());
+        }
         let topics = topics.to_vec();
         self.ask(move |client| describe(client, &topics, REQUEST_TIMEOUT)).await
     }
@@ -60,6 +70,9 @@ impl Kafka {
     }
 
     async fn offsets(&self, topics: &[String], edge: Offset) -> Result<Offsets> {
+        if topics.is_empty() {
+            return Ok(Offsets::default());
+        }
         let topics = topics.to_vec();
         self.ask(move |client| {
             let (layout, mut wanted) =
@@ -95,8 +108,7 @@ impl Kafka {
 
     /// Creates those of lastroom's own topics that are missing.
     pub async fn create_own_topics(&self) -> Result<()> {
-        let names = [self.names.corrections(), &self.names.dead_letters, &self.names.enriched]
-            .map(String::clone);
+        let names = self.names.own();
         let present = self.layout(&names).await?;
         let missing: Vec<_> = (names.iter().filter(|name| !present.contains_key(*name)))
             .map(|name| {
@@ -108,14 +120,16 @@ impl Kafka {
         if missing.is_empty() {
             return Ok(());
         }
-        let admin: AdminClient<DefaultClientContext> = self.config().create()?;
+        let admin: AdminClient<DefaultClientContext> = self.config(&[]).create()?;
         let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT * 2));
         for outcome in
             admin.create_topics(&missing, &options.operation_timeout(Some(REQUEST_TIMEOUT))).await?
         {
             match outcome {
                 Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
-                Err((name, error)) => bail!("cannot create the topic {name}: {error}"),
+                Err((name, error)) => bail!(
+                    "cannot create the topic {name}: {error}; `lastroom doctor` gives the command for someone who may"
+                ),
             }
         }
         Ok(())
@@ -123,7 +137,7 @@ impl Kafka {
 
     async fn ask<T: Send + 'static>(
         &self,
-        question: impl FnOnce(&BaseConsumer) -> Result<T> + Send + 'static,
+        question: impl FnOnce(&Asker) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let kafka = self.clone();
         let answer = tokio::task::spawn_blocking(move || {
@@ -132,13 +146,18 @@ impl Kafka {
             let client = match existing {
                 Some(client) => client,
                 // An end must count records of open transactions, or a mark could pass them.
-                None => {
-                    Arc::new(kafka.config().set("isolation.level", "read_uncommitted").create()?)
-                }
+                None => Arc::new(
+                    kafka
+                        .config(&[])
+                        .set("isolation.level", "read_uncommitted")
+                        .create_with_context(Complaints::default())?,
+                ),
             };
-            // Connection events would otherwise pile up unread.
-            while client.poll(Duration::ZERO).is_some() {}
             let answer = question(&client);
+            // Connection events would otherwise pile up unread.
+            while client.poll(Duration::ZERO).or_else(|| client.poll(Duration::ZERO)).is_some() {}
+            let complaint = client.context().take();
+            let answer = answer.map_err(|error| complaint.map_or(error, anyhow::Error::msg));
             *slot() = answer.is_ok().then(|| client.clone());
             answer
         });

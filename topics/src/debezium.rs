@@ -1,32 +1,44 @@
-//! Debezium's change events, in Kafka Connect's JSON with schemas.
+//! Debezium's change events in Kafka Connect's JSON: with or without schemas, whole or flattened.
 
 mod columns;
 mod schema;
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use model::{Key, Row, TEXT_BYTES_MAX, Table, Version};
+use base64::prelude::*;
+use mapping::{Changed, Mapping, TableMap};
+use model::{Key, Table, Version};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use self::schema::Schemas;
+use self::schema::{Schemas, Shape};
 
-/// Stands for a large value that an update left unchanged.
-pub const UNAVAILABLE: &str = "__debezium_unavailable_value";
+/// Kafka's own default is a megabyte.
+pub const RECORD_BYTES_MAX: usize = 8 << 20;
+const ADD_FIELDS: &str =
+    "set the transform's add.fields=op,source.sequence,source.ts_ms,source.txId";
+
+/// How a record without a schema holds its decimals. `"1200"` could be either.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decimals {
+    Precise,
+    String,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "nearly every event is the large one")]
 pub enum Event {
-    Row(RowEvent),
+    Rows(RowEvent),
     Truncate,
-    /// A night whose date no calendar has, such as `infinity`.
-    Ignored,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RowEvent {
-    pub key: Key,
-    pub row: Option<Row>,
+    pub changed: Changed,
     pub committed_ms: Option<i64>,
+    pub transaction: Option<u64>,
     /// The previous commit and the change's own LSN. A snapshot row has neither.
     sequence: Option<(u64, u64)>,
 }
@@ -55,41 +67,112 @@ struct Envelope<'a> {
 struct Source {
     sequence: Option<String>,
     ts_ms: Option<i64>,
+    #[serde(rename = "txId")]
+    transaction: Option<u64>,
 }
 
-#[derive(Default)]
-pub struct Decoder([Schemas; Table::ALL.len()]);
+/// What `ExtractNewRecordState` adds to a row.
+#[derive(Deserialize)]
+struct Added {
+    __op: Option<char>,
+    __deleted: Option<String>,
+    __source_sequence: Option<String>,
+    __source_ts_ms: Option<i64>,
+    #[serde(rename = "__source_txId")]
+    transaction: Option<u64>,
+}
+
+pub struct Decoder {
+    mapping: Arc<Mapping>,
+    schemas: [Schemas; Table::ALL.len()],
+}
 
 impl Decoder {
+    pub fn new(mapping: Arc<Mapping>, decimals: Option<Decimals>) -> Self {
+        Self { schemas: Table::ALL.map(|table| Schemas::new(mapping.of(table), decimals)), mapping }
+    }
+
     pub fn decode(&mut self, table: Table, value: &[u8]) -> Result<Event> {
-        let (shape, payload) = self.0[table as usize].open(table, value)?;
-        let Envelope { op, before, after, source } =
-            serde_json::from_str(payload).context("not a Debezium change event")?;
-        let (key, row) = match op {
+        ensure!(
+            value.len() <= RECORD_BYTES_MAX,
+            "the record is over {RECORD_BYTES_MAX} bytes long"
+        );
+        ensure!(
+            value.first() != Some(&0),
+            "the record is Avro or Protobuf, which lastroom cannot read: use JsonConverter"
+        );
+        let map = self.mapping.of(table);
+        let (shape, payload) = self.schemas[table as usize].open(map, value)?;
+        let Envelope { op, before, after, source } = match serde_json::from_str(payload) {
+            Ok(envelope) => envelope,
+            Err(_) => unflatten(map, payload)?,
+        };
+        let (key_width, width) = (map.key_columns().len(), map.columns.len());
+        // The rest of a delete's `before` may be invented.
+        let old = before.filter(|_| map.old_key_is_sent && (op == 'd' || !map.key_is_primary));
+        let old = old.map(|row| columns::values(map, shape, row.get(), key_width)).transpose()?;
+        let changed = match op {
             't' => return Ok(Event::Truncate),
-            // The rest of a delete's `before` is invented.
-            'd' => (columns::key(table, before.context("a delete has no `before`")?.get())?, None),
+            'd' => map.changed(old.as_deref(), None)?,
             'c' | 'u' | 'r' => {
-                let after = after.context("the event has no `after`")?.get();
-                let (key, row) = columns::row(table, after, shape.check()?)?;
-                ensure!(
-                    !row.is_too_long(),
-                    "a text in {table} is longer than {TEXT_BYTES_MAX} bytes"
-                );
-                (key, Some(row))
+                let new = columns::values(
+                    map,
+                    shape,
+                    after.context("the event has no `after`")?.get(),
+                    width,
+                )?;
+                map.changed(old.as_deref(), Some(&new))?
             }
             _ => bail!("unknown operation {op:?}"),
         };
         let sequence = if op == 'r' { None } else { Some(sequence(source.sequence.as_deref())?) };
-        let event = |key| Event::Row(RowEvent { key, row, committed_ms: source.ts_ms, sequence });
-        Ok(key.map_or(Event::Ignored, event))
+        Ok(Event::Rows(RowEvent {
+            changed,
+            committed_ms: source.ts_ms,
+            transaction: source.transaction,
+            sequence,
+        }))
+    }
+
+    /// The row that a record's key names, if that much can be read.
+    pub fn key_of(&self, table: Table, record_key: &[u8]) -> Option<Key> {
+        let (map, text) = (self.mapping.of(table), str::from_utf8(record_key).ok()?);
+        let values = columns::values(
+            map,
+            &Shape::without_schema(map, None),
+            unwrapped(text),
+            map.key_columns().len(),
+        );
+        map.key(&values.ok()?).ok()?
     }
 }
 
-/// The row that a record's key names, if that much can be read.
-pub fn key_of(table: Table, record_key: &[u8]) -> Option<Key> {
-    let Payload::<&RawValue> { payload } = serde_json::from_slice(record_key).ok()?;
-    columns::key(table, payload.get()).ok()?
+fn unflatten<'a>(map: &TableMap, payload: &'a str) -> Result<Envelope<'a>> {
+    let added: Added =
+        serde_json::from_str(payload).context("not a Debezium change event in JSON")?;
+    let op = added.__op.with_context(|| {
+        format!("not a Debezium change event; if it is flattened, {ADD_FIELDS}")
+    })?;
+    ensure!(
+        op == 'r' || added.__source_sequence.is_some(),
+        "the flattened record has no order: {ADD_FIELDS}"
+    );
+    ensure!(
+        added.__deleted.is_some(),
+        "flattened deletes would have no order: set the transform's delete.tombstone.handling.mode=rewrite"
+    );
+    ensure!(
+        map.key_is_primary,
+        "a flattened update does not say which key it left, and {} has another primary key: remove the transform",
+        map.name
+    );
+    let row = Some(serde_json::from_str(payload)?);
+    let source = Source {
+        sequence: added.__source_sequence,
+        ts_ms: added.__source_ts_ms,
+        transaction: added.transaction,
+    };
+    Ok(Envelope { op, before: row.filter(|_| op == 'd'), after: row, source })
 }
 
 fn sequence(text: Option<&str>) -> Result<(u64, u64)> {
@@ -100,14 +183,20 @@ fn sequence(text: Option<&str>) -> Result<(u64, u64)> {
     parse().context("source.sequence is missing or is not a pair of WAL positions")
 }
 
-#[derive(Deserialize)]
-struct Payload<T> {
-    payload: T,
+/// Without its schema, if it has one.
+fn unwrapped(text: &str) -> &str {
+    #[derive(Deserialize)]
+    struct Wrapped<'a> {
+        #[serde(borrow)]
+        payload: &'a RawValue,
+    }
+    serde_json::from_str(text).map_or(text, |wrapped: Wrapped<'_>| wrapped.payload.get())
 }
 
 /// The WAL position and content of a `pg_logical_emit_message`, if it has this prefix.
 pub fn message(value: &[u8], prefix: &str) -> Option<(u64, Vec<u8>)> {
-    let Payload::<serde_json::Value> { payload } = serde_json::from_slice(value).ok()?;
+    let payload: serde_json::Value =
+        serde_json::from_str(unwrapped(str::from_utf8(value).ok()?)).ok()?;
     let content = payload["message"]["content"]
         .as_str()
         .filter(|_| payload["message"]["prefix"] == prefix)?;

@@ -10,9 +10,11 @@ use std::{
 use anyhow::{Context, Result, bail};
 use rdkafka::{
     bindings::{self as c, rd_kafka_TopicDescription_t},
-    consumer::{BaseConsumer, Consumer},
+    consumer::Consumer,
     types::{RDKafkaErrorCode, RDKafkaRespErr},
 };
+
+use crate::cluster::Asker;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
@@ -40,11 +42,7 @@ impl<T> Drop for Owned<T> {
 }
 
 /// Blocks for at most `timeout`.
-pub(crate) fn describe(
-    client: &BaseConsumer,
-    topics: &[String],
-    timeout: Duration,
-) -> Result<Layout> {
+pub(crate) fn describe(client: &Asker, topics: &[String], timeout: Duration) -> Result<Layout> {
     let names: Vec<_> =
         topics.iter().map(|name| CString::new(name.as_str())).collect::<Result<_, _>>()?;
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();

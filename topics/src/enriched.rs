@@ -1,6 +1,6 @@
 //! The enriched topic: each room-night joined with its room and hotel.
 
-use model::{Date, Hotel, Id, Night, Room, Version};
+use model::{Date, Extra, Hotel, Id, Night, Room, Version};
 use serde::Serialize;
 
 use crate::{FORMAT_VERSION, Outgoing, json};
@@ -39,8 +39,12 @@ struct Value<'a> {
     hotel_id: &'a Id,
     hotel_name: &'a str,
     city_id: &'a Id,
-    stars: Option<i16>,
+    stars: Option<&'a serde_json::Number>,
     hotel_active: bool,
+    #[serde(skip_serializing_if = "Extra::is_empty")]
+    room_extra: &'a Extra,
+    #[serde(skip_serializing_if = "Extra::is_empty")]
+    hotel_extra: &'a Extra,
     versions: Versions,
 }
 
@@ -57,7 +61,9 @@ pub fn encode(room_id: &Id, stay_date: Date, joined: Option<Joined<'_>>) -> Outg
         hotel_id: &room.hotel_id,
         hotel_name: &hotel.name,
         city_id: &hotel.city_id,
-        stars: hotel.stars,
+        stars: hotel.stars.as_ref(),
+        room_extra: &room.extra,
+        hotel_extra: &hotel.extra,
         hotel_active: hotel.active,
         versions,
     });

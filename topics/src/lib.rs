@@ -2,6 +2,7 @@
 //!
 //! Internal to lastroom: this API may change in any release.
 
+mod client;
 mod cluster;
 pub mod corrections;
 pub mod dead_letter;

@@ -21,11 +21,8 @@ pub struct Publisher(FutureProducer);
 
 impl Kafka {
     pub fn publisher(&self) -> Result<Publisher> {
-        let mut config = self.config();
-        config
-            .set("enable.idempotence", "true")
-            .set("compression.type", "lz4")
-            .set("linger.ms", "1");
+        let mut config = self.config(&[("compression.type", "lz4"), ("linger.ms", "1")]);
+        config.set("enable.idempotence", "true");
         // Java's partitioner, so that the enriched topic can be joined with others by key.
         config.set("partitioner", "murmur2_random");
         config.set("message.timeout.ms", DELIVERY_TIMEOUT.as_millis().to_string());

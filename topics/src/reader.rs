@@ -69,13 +69,16 @@ impl Kafka {
     }
 
     fn consumer(&self) -> Result<BaseConsumer> {
-        let mut config = self.config();
-        config.set("group.id", &self.settings.prefix).set("enable.auto.commit", "false");
-        config.set("enable.auto.offset.store", "false").set("auto.offset.reset", "error");
-        config.set("fetch.wait.max.ms", "100").set("fetch.queue.backoff.ms", "5");
-        config.set("queued.max.messages.kbytes", PREFETCH_KILOBYTES_MAX.to_string());
-        config.set("max.partition.fetch.bytes", FETCH_BYTES_PER_PARTITION_MAX.to_string());
-        config.set("fetch.max.bytes", FETCH_BYTES_MAX.to_string());
+        let mut config = self.config(&[
+            ("group.id", &self.settings.prefix),
+            ("fetch.wait.max.ms", "100"),
+            ("fetch.queue.backoff.ms", "5"),
+            ("queued.max.messages.kbytes", &PREFETCH_KILOBYTES_MAX.to_string()),
+            ("max.partition.fetch.bytes", &FETCH_BYTES_PER_PARTITION_MAX.to_string()),
+            ("fetch.max.bytes", &FETCH_BYTES_MAX.to_string()),
+        ]);
+        config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
+        config.set("auto.offset.reset", "error").set("isolation.level", "read_committed");
         Ok(config.create()?)
     }
 }
@@ -115,9 +118,14 @@ impl Reader {
     }
 
     /// For Kafka's own lag tools, and as the place to start from should Redis be emptied.
-    pub fn commit(&self) -> Result<()> {
-        if !self.starts.is_empty() {
-            self.consumer().commit(&list(&self.positions()?)?, CommitMode::Async)?;
+    pub fn commit(&self, checkpoints: &Offsets) -> Result<()> {
+        let own: Offsets = checkpoints
+            .clone()
+            .into_iter()
+            .filter(|(at, _)| self.starts.contains_key(at))
+            .collect();
+        if !own.is_empty() {
+            self.consumer().commit(&list(&own)?, CommitMode::Async)?;
         }
         Ok(())
     }

@@ -8,9 +8,10 @@ use model::{Instruction, Offsets};
 use service::metrics::CORRECTIONS;
 use source::{Fence, Tally};
 use tokio::time::{Instant, sleep};
-use topics::{Kafka, Publisher, corrections};
+use topics::{Publisher, corrections};
 
 use crate::{
+    Route,
     compare::{Difference, compare},
     walk::Walk,
 };
@@ -23,18 +24,35 @@ const BACKLOG_WAIT_MAX: Duration = Duration::from_secs(3);
 const CORRECTIONS_WAIT_MAX: Duration = Duration::from_secs(60);
 const MEND_ROUNDS_MAX: usize = 3;
 
+/// As many as the speed layer takes from Kafka at once.
+const CORRECTIONS_PER_HANDOVER_MAX: usize = 2000;
+
 pub struct Delivery<'a> {
-    pub cache: &'a Cache,
-    pub kafka: &'a Kafka,
-    pub publisher: &'a Publisher,
+    cache: &'a Cache,
+    route: &'a Route,
+    publisher: Option<&'a Publisher>,
 }
 
-impl Delivery<'_> {
+impl<'a> Delivery<'a> {
+    /// `kept` outlives the slice, as a producer takes a while to start.
+    pub fn new(
+        cache: &'a Cache,
+        route: &'a Route,
+        kept: &'a mut Option<Publisher>,
+    ) -> Result<Self> {
+        if let (Route::Kafka(kafka), None) = (route, &kept) {
+            *kept = Some(kafka.publisher()?);
+        }
+        Ok(Self { cache, route, publisher: kept.as_ref() })
+    }
+
     /// An older change that is still queued would undo nothing, but would make a right entry wrong
     /// after the walk had passed it. Waiting for corrections is also what bounds that topic's lag.
     pub async fn await_backlog(&self, backlog: &mut Offsets) -> Result<()> {
-        if !backlog.is_empty() {
-            let layout = self.kafka.layout(self.kafka.names.tables()).await?;
+        if let Route::Kafka(kafka) = self.route
+            && !backlog.is_empty()
+        {
+            let layout = kafka.layout(kafka.names.tables()).await?;
             backlog.retain(|partition, end| {
                 layout.get(&partition.topic).is_some_and(|topic| topic.id == end.topic_id)
             });
@@ -46,11 +64,12 @@ impl Delivery<'_> {
 
     /// Returns the ends that were passed.
     pub async fn await_corrections(&self) -> Result<Offsets> {
-        let ends = self.kafka.ends(slice::from_ref(self.kafka.names.corrections())).await?;
+        let Route::Kafka(kafka) = self.route else { return Ok(Offsets::default()) };
+        let ends = kafka.ends(slice::from_ref(kafka.names.corrections())).await?;
         ensure!(
             !ends.is_empty(),
             "waiting for the speed role to create {}",
-            self.kafka.names.corrections()
+            kafka.names.corrections()
         );
         self.await_applied(&ends, CORRECTIONS_WAIT_MAX).await.map(|()| ends)
     }
@@ -62,9 +81,19 @@ impl Delivery<'_> {
     ) -> Result<()> {
         let count = instructions.len() as u64;
         if count > 0 {
-            self.publisher
-                .send(self.kafka.names.corrections(), instructions.map(corrections::encode))
-                .await?;
+            match (self.route, self.publisher) {
+                (Route::InProcess(speed), _) => {
+                    for chunk in Vec::from_iter(instructions).chunks(CORRECTIONS_PER_HANDOVER_MAX) {
+                        speed.give(chunk.iter().copied().cloned().collect()).await?;
+                    }
+                }
+                (Route::Kafka(kafka), publisher) => {
+                    let publisher = publisher.expect("made with the delivery");
+                    publisher
+                        .send(kafka.names.corrections(), instructions.map(corrections::encode))
+                        .await?;
+                }
+            }
             CORRECTIONS.get().increment(count);
             tally.corrections += count;
             self.await_corrections().await?;

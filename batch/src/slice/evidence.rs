@@ -29,8 +29,11 @@ pub async fn start(batch: &Batch, cache: &Cache, run: &Run) -> Result<Start> {
         return Ok(Start::default());
     };
     let mut open = Vec::new();
-    // The rolling audit is too slow to be the one that a loss waits for.
-    if request.from.is_none() && request.to.is_none() && run.trigger != Trigger::Rolling {
+    // An audit at its own rate is too slow to be the one that a loss waits for.
+    if request.from.is_none()
+        && request.to.is_none()
+        && ![Trigger::Rolling, Trigger::Schedule].contains(&run.trigger)
+    {
         open = batch.ledger.open_incidents().await?;
         open.retain(|incident| *scope == Scope::All || incident.scope == *scope);
     }
@@ -47,7 +50,10 @@ pub async fn start(batch: &Batch, cache: &Cache, run: &Run) -> Result<Start> {
         });
         open.retain(|incident| !incident.sign.needs_stream());
     }
-    let backlog = batch.kafka.ends(batch.kafka.names.tables()).await?;
+    let backlog = match &batch.route {
+        crate::Route::Kafka(kafka) => kafka.ends(kafka.names.tables()).await?,
+        crate::Route::InProcess(_) => Offsets::default(),
+    };
     Ok(Start { backlog, closes: open.iter().map(|incident| incident.evidence).collect(), loss })
 }
 

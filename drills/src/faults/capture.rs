@@ -118,8 +118,7 @@ pub async fn incremental_snapshot(trial: &mut Trial<'_>) -> Result<()> {
 
     trial.fault_begins();
     spoil_hotel(trial.pipeline).await?;
-    let tables =
-        json!({"data-collections": ["public.hotels", "public.inventory"], "type": "incremental"});
+    let tables = json!({"data-collections": ["public.inventory"], "type": "incremental"});
     std::fs::write(
         &signals,
         format!("{}\n", json!({"id": "1", "type": "execute-snapshot", "data": tables})),

@@ -32,6 +32,7 @@ pub async fn hot_rows(trial: &mut Trial<'_>) -> Result<()> {
     for (setting, value) in [("interval", "1s"), ("sample", "1000"), ("risky_sample", "2000")] {
         trial.pipeline.set(&format!("reconciler.{setting}"), value);
     }
+    trial.pipeline.set("hotels_api.requests_per_second", 100_000);
     let (since, reconciler) = (jiff::Timestamp::now(), trial.pipeline.start("reconciler").await?);
     let count = async |outcome| {
         reconciler.metric(&format!("lastroom_checks_total{{outcome=\"{outcome}\"}}")).await

@@ -29,7 +29,12 @@ pub async fn renamed_column(trial: &mut Trial<'_>) -> Result<()> {
     trial.fault_begins();
     trial.pipeline.sql("alter table inventory rename available to remaining").await?;
     trial.pipeline.sql(&format!("update inventory set remaining = 2 where {}", night(2))).await?;
-    trial.pipeline.await_true("exists (select from lastroom.incidents where detail like '%missing field `available`%')").await?;
+    let is_named = |status: &Value| {
+        status["detail"]
+            .as_str()
+            .is_some_and(|text| text.contains("inventory.available is missing"))
+    };
+    trial.pipeline.await_answer("/v1/status", is_named).await?;
     let answer =
         trial.pipeline.await_answer(&witness::path(), |answer| answer["fresh"] == false).await?;
     ensure!(answer["rooms"][0]["rooms_left"] == 1, "the count was invented: {answer}");
@@ -95,7 +100,7 @@ pub async fn decimals(trial: &mut Trial<'_>) -> Result<()> {
             trial.pipeline.await_answer(&path, |answer| answer["rooms"] == stored["rooms"]).await?;
         }
     }
-    expect_streamed(trial, &["table_rewritten", "connector_restart"]).await?;
+    expect_streamed(trial, &["table_rewritten", "connector_restart", "new_mapping"]).await?;
     trial.pipeline.cli(&["replay", "--since", "1h"]).await?.expect(0)?;
     Pipeline::expect_none("after a window, Redis", &trial.pipeline.differences().await?)?;
 

@@ -1,12 +1,15 @@
-//! Unfenced, bounded reads that find which rows to look at.
+//! Unfenced, bounded reads that find which rows to look at. A page goes on after an id as Postgres
+//! spells and orders it.
 
 use anyhow::Result;
 use jiff::Timestamp;
+use mapping::TableMap;
 use model::{Dates, Id, Key, Row, Table, epoch_days};
 use serde::{Deserialize, Serialize};
+use sqlx::{AssertSqlSafe, Row as _};
 
-use super::rows::{self, number, numbers, select_nights};
-use crate::{Source, explained};
+use super::{Source, rows, sql};
+use crate::explained;
 
 const ROOMS_PER_PAGE_MAX: i64 = 500;
 
@@ -17,93 +20,107 @@ pub struct NightsPage {
     pub rooms: Vec<Id>,
     pub nights: Vec<(Key, Row)>,
     /// None on the last page.
-    pub next: Option<Id>,
+    pub last: Option<String>,
 }
 
 /// A row's place in the order of `updated_at`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Changed {
     micros: i64,
-    id: i64,
-    days: i32,
+    /// Empty before every row of that moment.
+    key: Vec<String>,
 }
 
 impl Changed {
-    /// Before every row that changed at `moment`.
     pub fn before(moment: Timestamp) -> Self {
-        Self { micros: moment.as_microsecond(), id: i64::MIN, days: 0 }
+        Self { micros: moment.as_microsecond(), key: Vec::new() }
     }
 }
 
+fn valid(ids: Vec<String>) -> Vec<Id> {
+    ids.iter().filter_map(|id| id.parse().ok()).collect()
+}
+
 impl Source {
-    /// Up to `limit` ids of hotels or of rooms, in order, starting at `from`.
-    pub async fn ids(&self, table: Table, from: Option<&Id>, limit: usize) -> Result<Vec<Id>> {
-        let query = sqlx::query_scalar::<_, i64>(match table {
-            Table::Hotels => "select id from public.hotels where id >= $1 order by id limit $2",
-            _ => "select id from public.rooms where id >= $1 order by id limit $2",
-        });
-        let ids = query
-            .bind(start(from))
-            .bind(limit as i64)
-            .fetch_all(&self.pool)
-            .await
-            .map_err(explained)?;
-        Ok(ids.into_iter().map(Id::from).collect())
+    /// Up to `limit` ids of hotels or of rooms, and the last of them unless no more follow.
+    pub async fn ids(
+        &self,
+        table: Table,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<(Vec<Id>, Option<String>)> {
+        let mapping = self.mapping().await?;
+        let map = mapping.of(table);
+        let (select, id) = (sql::select(map, map.key_columns()), sql::id(map));
+        let text = format!("{select} where {} order by {id} limit $2", sql::is_after(map, after));
+        let query = sqlx::query_scalar(AssertSqlSafe(text)).bind(after).bind(limit as i64);
+        let ids: Vec<String> =
+            query.fetch_all(&mut *self.reader().await?).await.map_err(explained)?;
+        let last = ids.get(limit - 1).cloned();
+        Ok((valid(ids), last))
     }
 
     /// The hotels of these cities, or the rooms of these hotels.
     pub async fn children(&self, table: Table, parents: &[Id]) -> Result<Vec<Id>> {
-        let query = sqlx::query_scalar::<_, i64>(match table {
-            Table::Hotels => "select id from public.hotels where city_id = any($1)",
-            _ => "select id from public.rooms where hotel_id = any($1)",
-        });
-        let ids = query.bind(numbers(parents)).fetch_all(&self.pool).await.map_err(explained)?;
-        Ok(ids.into_iter().map(Id::from).collect())
+        let mapping = self.mapping().await?;
+        let map = mapping.of(table);
+        let parent = map.parent_column().expect("hotels and rooms have parents");
+        let rows = rows::by_column(&mut *self.reader().await?, map, parent, parents).await?;
+        Ok(rows.into_iter().map(|(key, _)| key.id().clone()).collect())
     }
 
     /// Those of the rows that exist.
     pub async fn rows(&self, keys: &[Key]) -> Result<Vec<(Key, Row)>> {
-        rows::by_key(&mut *self.pool.acquire().await.map_err(explained)?, keys).await
+        let mapping = self.mapping().await?;
+        rows::by_key(&mut *self.reader().await?, &mapping, keys).await
     }
 
     pub async fn nights(&self, rooms: &[Id], dates: Dates) -> Result<Vec<(Key, Row)>> {
-        let query = sqlx::query_as(select_nights!(
-            "where room_id = any($1) and stay_date between date 'epoch' + $2 and date 'epoch' + $3"
-        ));
-        let query =
-            query.bind(numbers(rooms)).bind(epoch_days(dates.first)).bind(epoch_days(dates.last));
-        Ok(query
-            .fetch_all(&self.pool)
-            .await
-            .map_err(explained)?
-            .into_iter()
-            .filter_map(rows::night)
-            .collect())
+        let mapping = self.mapping().await?;
+        rows::nights(&mut *self.reader().await?, mapping.of(Table::Inventory), rooms, dates).await
     }
 
-    /// About `limit` nights, starting at the room `from`.
+    /// About `limit` nights.
     pub async fn nights_page(
         &self,
-        from: Option<&Id>,
+        after: Option<&str>,
         dates: Dates,
         limit: usize,
     ) -> Result<NightsPage> {
-        let query = sqlx::query_as::<_, (Vec<i64>, i64)>(
-            "with page as (select coalesce(least(
-                 (select room_id from public.inventory where room_id >= $1 order by room_id offset $2 limit 1),
-                 (select id from public.rooms where id >= $1 order by id offset $3 limit 1)), $4) as last)
-             select array(select id from public.rooms where id between $1 and last union
-                          select room_id from public.inventory where room_id between $1 and last), last
-             from page",
+        let mapping = self.mapping().await?;
+        let maps = [Table::Inventory, Table::Rooms].map(|table| mapping.of(table));
+        let ahead = |map: &TableMap| {
+            format!(
+                "select {} as id from {} t where {}",
+                sql::id(map),
+                sql::table(map),
+                sql::is_after(map, after)
+            )
+        };
+        let ([nights, rooms], mut connection) = (maps.map(ahead), self.reader().await?);
+
+        let text = format!(
+            "select least(({nights} order by 1 offset $2 limit 1), ({rooms} order by 1 offset $3 limit 1))::text"
         );
-        let query =
-            query.bind(start(from)).bind(limit as i64).bind(ROOMS_PER_PAGE_MAX).bind(i64::MAX);
-        let (rooms, last) = query.fetch_one(&self.pool).await.map_err(explained)?;
-        let rooms: Vec<_> = rooms.into_iter().map(Id::from).collect();
+        let query = sqlx::query_scalar(AssertSqlSafe(text))
+            .bind(after)
+            .bind(limit as i64)
+            .bind(ROOMS_PER_PAGE_MAX);
+        let last: Option<String> = query.fetch_one(&mut *connection).await.map_err(explained)?;
+
+        let [up_to_night, up_to_room] = maps.map(|map| match last {
+            Some(_) => format!("{} <= $2::text::{}", sql::id(map), sql::cast(&map.columns[0])),
+            None => "$2::text is null".into(),
+        });
+        let text = format!(
+            "select id::text from ({nights} and {up_to_night} union {rooms} and {up_to_room}) ids"
+        );
+        let query = sqlx::query_scalar(AssertSqlSafe(text)).bind(after).bind(&last);
+        let rooms = valid(query.fetch_all(&mut *connection).await.map_err(explained)?);
         Ok(NightsPage {
-            nights: self.nights(&rooms, dates).await?,
+            nights: rows::nights(&mut connection, maps[0], &rooms, dates).await?,
             rooms,
-            next: last.checked_add(1).map(Id::from),
+            last,
         })
     }
 
@@ -115,46 +132,72 @@ impl Source {
         dates: Dates,
         limit: usize,
     ) -> Result<(Vec<Key>, Option<Changed>)> {
-        let (day, place, filter) = match table {
-            Table::Inventory => (
-                "room_id, stay_date - date 'epoch'",
-                ("room_id, stay_date", "$2, date 'epoch' + $3"),
-                "and stay_date between date 'epoch' + $6 and date 'epoch' + $7",
-            ),
-            _ => ("id, 0", ("id", "$2"), ""),
+        let mapping = self.mapping().await?;
+        let map = mapping.of(table);
+        let Some(text) = changed_sql(map, after.key.is_empty()) else {
+            return Ok((Vec::new(), None));
         };
-        let query = sqlx::query_as::<_, (i64, i64, i32)>(sqlx::AssertSqlSafe(format!(
-            "select (extract(epoch from updated_at) * 1000000)::bigint, {day} from public.{table}
-             where (updated_at, {0}) > ($1::timestamptz, {1}) and updated_at < $4::timestamptz {filter}
-             order by updated_at, {0} limit $5",
-            place.0, place.1
-        )));
+        let query = rows::query(text)
+            .bind(&after.key)
+            .bind(epoch_days(dates.first))
+            .bind(epoch_days(dates.last));
         let query = query
             .bind(Timestamp::from_microsecond(after.micros)?.to_string())
-            .bind(after.id)
-            .bind(after.days);
-        let query = query.bind(until.to_string()).bind(limit as i64);
-        let query = query.bind(epoch_days(dates.first)).bind(epoch_days(dates.last));
-        let found = query.fetch_all(&self.pool).await.map_err(explained)?;
-        let next = found.get(limit - 1).map(|&(micros, id, days)| Changed { micros, id, days });
-        let keys = found.into_iter().filter_map(|(_, id, days)| match table {
-            Table::Hotels => Some(Key::Hotel(id.into())),
-            Table::Rooms => Some(Key::Room(id.into())),
-            Table::Inventory => rows::night_key(id, days),
+            .bind(until.to_string());
+        let found = query
+            .bind(limit as i64)
+            .fetch_all(&mut *self.reader().await?)
+            .await
+            .map_err(explained)?;
+        let width = map.key_columns().len();
+        let next = found.get(limit - 1).map(|last| {
+            anyhow::Ok(Changed {
+                micros: last.try_get(width)?,
+                key: (0..width).map(|at| last.try_get(at)).collect::<Result<_, _>>()?,
+            })
         });
-        Ok((keys.collect(), next))
+        Ok((found.iter().filter_map(|record| rows::key(map, record)).collect(), next.transpose()?))
     }
 
     /// The planner's count of the three tables' rows, for a progress bar.
     pub async fn estimate_rows(&self) -> Result<u64> {
-        let query = sqlx::query_scalar::<_, i64>(
-            "select sum(greatest(reltuples, pg_stat_get_live_tuples(oid)))::bigint from pg_class
-             where oid = any(array['public.hotels', 'public.rooms', 'public.inventory']::regclass[])",
-        );
-        Ok(query.fetch_one(&self.pool).await.map_err(explained)?.cast_unsigned())
+        let query = sqlx::query_scalar::<_, i64>(concat!(
+            "select coalesce(sum(greatest(reltuples, pg_stat_get_live_tuples(oid))), 0)::bigint from pg_class ",
+            "where relkind = 'r' and oid in ",
+            super::wal::partitions!()
+        ));
+        let query = query.bind(self.table_names(&Table::ALL).await?);
+        Ok(query.fetch_one(&self.primary).await.map_err(explained)?.cast_unsigned())
+    }
+
+    pub(super) async fn table_names(&self, tables: &[Table]) -> Result<Vec<String>> {
+        let mapping = self.mapping().await?;
+        Ok(tables.iter().map(|table| sql::table(mapping.of(*table))).collect())
     }
 }
 
-fn start(from: Option<&Id>) -> i64 {
-    from.and_then(number).unwrap_or(i64::MIN)
+/// None for a table with no `updated_at`. The session is in UTC, and so is a `timestamp` taken to be.
+fn changed_sql(map: &TableMap, from_start: bool) -> Option<String> {
+    let clock = map.updated_at.as_ref()?;
+    let (time, kind, id) = (sql::column(clock), &clock.type_name, sql::id(map));
+    let (mut key, mut place) =
+        (id.clone(), format!("($1::text[])[1]::{}", sql::cast(&map.columns[0])));
+    let (mut texts, mut within) = (format!("{id}::text"), "true".into());
+    if map.table == Table::Inventory {
+        let date = sql::date(map);
+        (key, place) = (format!("{key}, {date}"), format!("{place}, ($1::text[])[2]::date"));
+        (texts, within) = (format!("{texts}, {date}::text"), sql::is_within(map));
+    }
+    let since = format!("$4::timestamptz::{kind}");
+    let after = if from_start {
+        format!("{time} >= {since}")
+    } else {
+        format!("({time}, {key}) > ({since}, {place})")
+    };
+    Some(format!(
+        "select {texts}, (extract(epoch from {time}) * 1000000)::bigint from {} t
+         where {after} and {time} < $5::timestamptz::{kind} and {id} is not null and {within}
+         order by {time}, {key} limit $6",
+        sql::table(map)
+    ))
 }

@@ -1,128 +1,124 @@
-//! From columns to rows. A row that the cache cannot hold, such as one priced NaN, reads as absent.
-//!
-//! Dates travel as days since 1970 and prices as text, so that no session setting changes them.
+//! From a query to rows. A row that the cache cannot hold, such as one priced NaN, reads as absent.
 
 use anyhow::Result;
-use model::{Hotel, Id, Key, Night, Room, Row, date_from_epoch_days, epoch_days};
-use rust_decimal::Decimal;
-use sqlx::PgConnection;
+use futures::TryStreamExt;
+use mapping::{Column, Mapping, TableMap, Value};
+use model::{Dates, Id, Key, Row, Table, epoch_days};
+use sqlx::{
+    AssertSqlSafe, PgConnection, Postgres, Row as _,
+    postgres::{PgArguments, PgRow},
+};
 
+use super::sql;
 use crate::explained;
 
-macro_rules! select_hotels {
-    ($rest:literal) => {
-        concat!("select id, city_id, name, stars, active from public.hotels ", $rest)
+pub(super) type Query<'a> = sqlx::query::Query<'a, Postgres, PgArguments>;
+
+pub(super) fn query<'a>(text: String) -> Query<'a> {
+    sqlx::query(AssertSqlSafe(text))
+}
+
+/// The record must begin with these columns, as text.
+pub(super) fn values<'a>(columns: &[Column], record: &'a PgRow) -> Option<Vec<Value<'a>>> {
+    let value = |(at, column): (usize, &Column)| match record
+        .try_get_unchecked::<Option<&str>, _>(at)
+        .ok()?
+    {
+        Some(text) => Value::parse(column.kind, text).ok(),
+        None => Some(Value::Null),
     };
+    columns.iter().enumerate().map(value).collect()
 }
-macro_rules! select_rooms {
-    ($rest:literal) => {
-        concat!("select id, hotel_id, name, max_guests::int, active from public.rooms ", $rest)
-    };
-}
-macro_rules! select_nights {
-    ($rest:literal) => {
-        concat!(
-            "select room_id, stay_date - date 'epoch', available, ",
-            // Debezium drops the trailing zeros of a `numeric` that has no scale of its own.
-            "case when (select atttypmod from pg_attribute where attrelid = 'public.inventory'::regclass ",
-            "and attname = 'price') = -1 then trim_scale(price) else price end::text, ",
-            "currency::text, closed ",
-            "from public.inventory ",
-            $rest
-        )
-    };
-}
-pub(super) use {select_hotels, select_nights, select_rooms};
 
-pub(super) type HotelColumns = (i64, i64, String, Option<i16>, bool);
-pub(super) type RoomColumns = (i64, i64, String, i32, bool);
-pub(super) type NightColumns = (i64, i32, i32, String, String, bool);
+pub(super) fn key(map: &TableMap, record: &PgRow) -> Option<Key> {
+    map.key(&values(map.key_columns(), record)?).ok()?
+}
 
-pub(super) fn hotel((id, city_id, name, stars, active): HotelColumns) -> Option<(Key, Row)> {
-    cacheable(
-        Key::Hotel(id.into()),
-        Row::Hotel(Hotel { city_id: city_id.into(), name, stars, active }),
+async fn read(
+    connection: &mut PgConnection,
+    map: &TableMap,
+    query: Query<'_>,
+) -> Result<Vec<(Key, Row)>> {
+    let (mut records, mut rows) = (query.fetch(connection), Vec::new());
+    while let Some(record) = records.try_next().await.map_err(explained)? {
+        rows.extend(
+            values(&map.columns, &record)
+                .and_then(|values| map.key(&values).ok()?.zip(map.row(&values).ok()?)),
+        );
+    }
+    if !map.key_is_unique {
+        // Every read must settle on the same one of two rows, and the fewer rooms are the safer.
+        rows.sort_by_cached_key(|(key, row)| {
+            (key.clone(), row.night().map(|night| night.rooms_left()), format!("{row:?}"))
+        });
+        rows.dedup_by(|later, kept| later.0 == kept.0);
+    }
+    Ok(rows)
+}
+
+/// The hotels or rooms whose column `by` is one of `ids`.
+pub(super) async fn by_column(
+    connection: &mut PgConnection,
+    map: &TableMap,
+    by: &Column,
+    ids: &[Id],
+) -> Result<Vec<(Key, Row)>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let text = format!("{} where {}", sql::select(map, &map.columns), sql::is_any(by));
+    read(connection, map, query(text).bind(sql::ids(by, ids))).await
+}
+
+pub(super) async fn nights(
+    connection: &mut PgConnection,
+    map: &TableMap,
+    rooms: &[Id],
+    dates: Dates,
+) -> Result<Vec<(Key, Row)>> {
+    let (select, room) = (sql::select(map, &map.columns), &map.columns[0]);
+    let query = query(format!("{select} where {} and {}", sql::is_any(room), sql::is_within(map)));
+    read(
+        connection,
+        map,
+        query
+            .bind(sql::ids(room, rooms))
+            .bind(epoch_days(dates.first))
+            .bind(epoch_days(dates.last)),
     )
-}
-
-pub(super) fn room((id, hotel_id, name, max_guests, active): RoomColumns) -> Option<(Key, Row)> {
-    cacheable(
-        Key::Room(id.into()),
-        Row::Room(Room { hotel_id: hotel_id.into(), name, max_guests, active }),
-    )
-}
-
-pub(super) fn night(
-    (room, days, available, price, currency, closed): NightColumns,
-) -> Option<(Key, Row)> {
-    let price = Decimal::from_str_exact(&price).ok()?;
-    cacheable(
-        night_key(room, days)?,
-        Row::Night(Night { available, price, currency: currency.into(), closed }),
-    )
-}
-
-pub(super) fn night_key(room: i64, days: i32) -> Option<Key> {
-    Some(Key::Night(room.into(), date_from_epoch_days(days.into())?))
-}
-
-fn cacheable(key: Key, row: Row) -> Option<(Key, Row)> {
-    (!row.is_too_long()).then_some((key, row))
-}
-
-/// None for an id that no row can have, such as `x` or `007`.
-pub(super) fn number(id: &Id) -> Option<i64> {
-    id.as_str().parse().ok().filter(|number| Id::from(*number) == *id)
-}
-
-pub(super) fn numbers<'a>(ids: impl IntoIterator<Item = &'a Id>) -> Vec<i64> {
-    ids.into_iter().filter_map(number).collect()
+    .await
 }
 
 /// Those of the rows that exist.
-pub(super) async fn by_key(connection: &mut PgConnection, keys: &[Key]) -> Result<Vec<(Key, Row)>> {
-    let (mut hotels, mut rooms, mut nights) = (Vec::new(), Vec::new(), (Vec::new(), Vec::new()));
-    for key in keys {
-        match (key, number(key.id())) {
-            (Key::Hotel(_), id) => hotels.extend(id),
-            (Key::Room(_), id) => rooms.extend(id),
-            (Key::Night(_, date), id) => nights.extend(id.map(|id| (id, epoch_days(*date)))),
-        }
-    }
+pub(super) async fn by_key(
+    connection: &mut PgConnection,
+    mapping: &Mapping,
+    keys: &[Key],
+) -> Result<Vec<(Key, Row)>> {
     let mut rows = Vec::with_capacity(keys.len());
-    if !hotels.is_empty() {
-        let query = sqlx::query_as(select_hotels!("where id = any($1)")).bind(hotels);
-        rows.extend(
-            query
-                .fetch_all(&mut *connection)
-                .await
-                .map_err(explained)?
-                .into_iter()
-                .filter_map(hotel),
-        );
+    for map in [Table::Hotels, Table::Rooms].map(|table| mapping.of(table)) {
+        let ids: Vec<_> = keys
+            .iter()
+            .filter(|key| key.table() == map.table)
+            .map(|key| key.id().clone())
+            .collect();
+        rows.extend(by_column(connection, map, &map.columns[0], &ids).await?);
     }
+    let map = mapping.of(Table::Inventory);
+    let nights = keys.iter().filter_map(|key| Some((key.id().as_str(), epoch_days(key.date()?))));
+    let (rooms, days): (Vec<_>, Vec<_>) =
+        nights.filter(|(room, _)| map.columns[0].kind.can_hold(room)).unzip();
     if !rooms.is_empty() {
-        let query = sqlx::query_as(select_rooms!("where id = any($1)")).bind(rooms);
-        rows.extend(
-            query
-                .fetch_all(&mut *connection)
-                .await
-                .map_err(explained)?
-                .into_iter()
-                .filter_map(room),
+        // The offset keeps this one index lookup a key, whatever the planner thinks of the table's size.
+        let text = format!(
+            "select night.* from unnest($1::text[]::{}[], $2::int[]) wanted(room, day), lateral (
+                 {} where {} = wanted.room and {} = date 'epoch' + wanted.day offset 0) night",
+            sql::cast(&map.columns[0]),
+            sql::select(map, &map.columns),
+            sql::id(map),
+            sql::date(map)
         );
-    }
-    if !nights.0.is_empty() {
-        // The limit keeps this one index lookup a key, whatever the planner thinks of the table's size.
-        let query = sqlx::query_as(concat!(
-            "select night.* from unnest($1::bigint[], $2::int[]) wanted(room, day), lateral (",
-            select_nights!(
-                "where room_id = room and stay_date = date 'epoch' + day limit 1) night"
-            )
-        ));
-        let found =
-            query.bind(nights.0).bind(nights.1).fetch_all(connection).await.map_err(explained)?;
-        rows.extend(found.into_iter().filter_map(night));
+        rows.extend(read(connection, map, query(text).bind(rooms).bind(days)).await?);
     }
     Ok(rows)
 }

@@ -1,7 +1,8 @@
 use anyhow::Result;
-use model::{Dates, Key, epoch_days};
+use model::{Dates, Key, Table, epoch_days};
 
-use super::rows::night_key;
+use super::{rows, sql};
+
 use crate::{Source, explained};
 
 /// Rows of one page tend to share a room and a fate, so a sample spreads over many pages.
@@ -23,18 +24,34 @@ impl Source {
             Stratum::Uniform => None,
             Stratum::Risky { threshold } => Some(i64::from(threshold)),
         };
-        let query = sqlx::query_as::<_, (i64, i32)>(
-            "select room_id, stay_date - date 'epoch' from public.inventory tablesample system (
-                 least(100, 100 * $1 / greatest(pg_relation_size('public.inventory') / 8192, 1))::real)
-             where stay_date between date 'epoch' + $2 and date 'epoch' + $3
-             order by random() * case when $4::bigint is null then 1
-                 else (7 + abs(stay_date - current_date)) * case when available <= $4 then 1 else 8 end end
-             limit $5",
-        );
-        let query = query.bind(PAGES_MIN.max(count as f64 * PAGES_PER_KEY));
-        let query =
-            query.bind(epoch_days(dates.first)).bind(epoch_days(dates.last)).bind(threshold);
-        let found = query.bind(count as i64).fetch_all(&self.pool).await.map_err(explained)?;
-        Ok(found.into_iter().filter_map(|(room, days)| night_key(room, days)).collect())
+        let mapping = self.mapping().await?;
+        let map = mapping.of(Table::Inventory);
+        let terms = map
+            .available()
+            .iter()
+            .flat_map(|sum| &sum.terms)
+            .map(|(at, sign)| format!(" + {sign} * {}::numeric", sql::column(&map.columns[*at])))
+            .collect::<String>();
+        let query = rows::query(format!(
+            "{} tablesample system ((select least(100, 100 * $5 / greatest(sum(pg_relation_size(oid)) / 8192, 1))::real
+                                     from pg_class where oid in {}))
+             where {} order by random() * case when $4::bigint is null then 1
+                 else (7 + abs({} - current_date)) * case when 0{terms} <= $4 then 1 else 8 end end
+             limit $6",
+            sql::select(map, map.key_columns()),
+            super::wal::partitions!(),
+            sql::is_within(map),
+            sql::date(map)
+        ));
+        let query = query
+            .bind([sql::table(map)])
+            .bind(epoch_days(dates.first))
+            .bind(epoch_days(dates.last));
+        let query = query
+            .bind(threshold)
+            .bind(PAGES_MIN.max(count as f64 * PAGES_PER_KEY))
+            .bind(count as i64);
+        let found = query.fetch_all(&mut *self.reader().await?).await.map_err(explained)?;
+        Ok(found.iter().filter_map(|record| rows::key(map, record)).collect())
     }
 }

@@ -1,40 +1,37 @@
 //! The reads behind the reference hotels API.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, slice};
 
 use anyhow::Result;
-use model::{HotelStock, Id, Key, RoomStock, Row, Stay};
+use mapping::{Column, TableMap};
+use model::{HotelStock, Id, Key, RoomStock, Row, Stay, Table};
 
-use super::rows::{self, number, numbers, select_hotels, select_rooms};
-use crate::{Source, explained};
+use super::{Source, rows};
 
 impl Source {
     pub async fn hotel_stock(&self, hotel: &Id, stay: Stay) -> Result<Vec<HotelStock>> {
-        self.stock(select_hotels!("where id = $1"), hotel, stay).await
+        self.stock(|hotels| &hotels.columns[0], hotel, stay).await
     }
 
     pub async fn city_stock(&self, city: &Id, stay: Stay) -> Result<Vec<HotelStock>> {
-        self.stock(select_hotels!("where city_id = $1"), city, stay).await
+        self.stock(parent, city, stay).await
     }
 
-    async fn stock(&self, select: &'static str, id: &Id, stay: Stay) -> Result<Vec<HotelStock>> {
-        let hotels = sqlx::query_as(select)
-            .bind(number(id))
-            .fetch_all(&self.pool)
-            .await
-            .map_err(explained)?;
-        let hotels: Vec<_> = hotels.into_iter().filter_map(rows::hotel).collect();
-        let query = sqlx::query_as(select_rooms!("where hotel_id = any($1)"));
-        let query = query.bind(numbers(hotels.iter().map(|(key, _)| key.id())));
-        let rooms: Vec<_> = query
-            .fetch_all(&self.pool)
-            .await
-            .map_err(explained)?
-            .into_iter()
-            .filter_map(rows::room)
-            .collect();
-        let ids: Vec<_> = rooms.iter().map(|(key, _)| key.id().clone()).collect();
-        let nights: HashMap<_, _> = self.nights(&ids, stay.dates()).await?.into_iter().collect();
+    async fn stock(
+        &self,
+        by: fn(&TableMap) -> &Column,
+        id: &Id,
+        stay: Stay,
+    ) -> Result<Vec<HotelStock>> {
+        let (mapping, mut connection) = (self.mapping().await?, self.reader().await?);
+        let [hotels, rooms, nights] = Table::ALL.map(|table| mapping.of(table));
+        let ids =
+            |rows: &[(Key, Row)]| rows.iter().map(|(key, _)| key.id().clone()).collect::<Vec<_>>();
+        let hotels =
+            rows::by_column(&mut connection, hotels, by(hotels), slice::from_ref(id)).await?;
+        let rooms = rows::by_column(&mut connection, rooms, parent(rooms), &ids(&hotels)).await?;
+        let nights = rows::nights(&mut connection, nights, &ids(&rooms), stay.dates()).await?;
+        let nights: HashMap<_, _> = nights.into_iter().collect();
 
         let mut by_hotel: HashMap<_, Vec<_>> = HashMap::new();
         for (key, row) in rooms {
@@ -54,4 +51,8 @@ impl Source {
         });
         Ok(stock.collect())
     }
+}
+
+fn parent(map: &TableMap) -> &Column {
+    map.parent_column().expect("hotels and rooms have parents")
 }

@@ -6,6 +6,15 @@ use sqlx::PgConnection;
 
 use crate::{Source, explained};
 
+/// The tables named in `$1`, and all their partitions.
+macro_rules! partitions {
+    () => {
+        "(select coalesce(part.relid, name::regclass)
+          from unnest($1::text[]) name left join pg_partition_tree(name::regclass) part on true)"
+    };
+}
+pub(super) use partitions;
+
 #[derive(Clone, Debug)]
 pub struct Wal {
     pub lineage: Lineage,
@@ -26,16 +35,16 @@ pub struct Slot {
 
 impl Source {
     pub async fn wal(&self) -> Result<Wal> {
-        read(&mut *self.pool.acquire().await.map_err(explained)?).await
+        read(&mut *self.primary.acquire().await.map_err(explained)?, self.capture()).await
     }
 
     /// Commits a message to the WAL, from where it takes the same road as a booking.
     pub async fn emit(&self, prefix: &str, content: &str) -> Result<()> {
-        emit(&mut *self.pool.acquire().await.map_err(explained)?, prefix, content).await
+        emit(&mut *self.primary.acquire().await.map_err(explained)?, prefix, content).await
     }
 
     pub fn slot_name(&self) -> &str {
-        &self.slot
+        &self.settings.slot
     }
 
     pub async fn slot(&self) -> Result<Option<Slot>> {
@@ -44,7 +53,8 @@ impl Source {
                     greatest(pg_current_wal_lsn() - restart_lsn, 0)::bigint
              from pg_replication_slots where slot_name = $1 and database = current_database()",
         );
-        let found = query.bind(&*self.slot).fetch_optional(&self.pool).await.map_err(explained)?;
+        let found =
+            query.bind(self.slot_name()).fetch_optional(&self.primary).await.map_err(explained)?;
         Ok(found.map(|(reader, lost, confirmed, retained)| Slot {
             reader,
             lost,
@@ -55,15 +65,17 @@ impl Source {
 
     /// The tables' files, which TRUNCATE replaces.
     pub async fn table_files(&self) -> Result<Vec<Option<i64>>> {
-        let query = sqlx::query_scalar(
-            "select pg_relation_filenode(name::regclass)::bigint
-             from unnest(array['public.hotels', 'public.rooms', 'public.inventory']) name",
-        );
-        query.fetch_all(&self.pool).await.map_err(explained)
+        let query = sqlx::query_scalar(concat!(
+            "select pg_relation_filenode(oid)::bigint from pg_class where oid in ",
+            partitions!(),
+            " order by oid"
+        ));
+        let query = query.bind(self.table_names(&model::Table::ALL).await?);
+        query.fetch_all(&self.primary).await.map_err(explained)
     }
 }
 
-pub(super) async fn read(connection: &mut PgConnection) -> Result<Wal> {
+pub(super) async fn read(connection: &mut PgConnection, capture: model::Capture) -> Result<Wal> {
     // The control file's timeline trails a promotion until the next checkpoint. A WAL file's name does not.
     let query = sqlx::query_as::<_, (String, String, i64, i64, i64)>(
         "select system_identifier::text, left(pg_walfile_name(pg_current_wal_insert_lsn()), 8),
@@ -74,7 +86,7 @@ pub(super) async fn read(connection: &mut PgConnection) -> Result<Wal> {
     let (system, timeline, inserted, flushed, now) =
         query.fetch_one(connection).await.map_err(explained)?;
     Ok(Wal {
-        lineage: Lineage { system, timeline: u32::from_str_radix(&timeline, 16)? },
+        lineage: Lineage { system, timeline: u32::from_str_radix(&timeline, 16)?, capture },
         inserted: inserted.cast_unsigned(),
         flushed: flushed.cast_unsigned(),
         now: Timestamp::from_microsecond(now)?,

@@ -10,13 +10,8 @@ use tokio::{
 };
 use topics::{Reader, debezium};
 
-use super::{
-    CHAIN_STATE, Chain, Term,
-    chain::{Beat, FORMAT_VERSION},
-    push_bounded,
-};
+use super::{CHAIN_STATE, Chain, Term, chain::Beat, push_bounded};
 
-const PREFIX: &str = "lastroom.beat";
 const MESSAGES_PER_READ_MAX: usize = 1000;
 const IDLE_WAIT_MAX: Duration = Duration::from_millis(200);
 const SAVE_PERIOD: Duration = Duration::from_secs(1);
@@ -26,13 +21,13 @@ impl Term<'_> {
         let now = self.speed.redis.connect().await?.trust().await?.now;
         let reader = self.speed.source.slot().await?.and_then(|slot| slot.reader);
         let beat = Beat::after(self.progress().sent, now, reader);
-        self.speed.source.emit(PREFIX, &serde_json::to_string(&beat)?).await?;
+        self.speed.source.emit(Beat::PREFIX, &serde_json::to_string(&beat)?).await?;
         self.progress().sent = beat.number;
         Ok(())
     }
 
-    pub(super) async fn follow_beats(&self) -> Result<()> {
-        let (kafka, ledger) = (&self.speed.kafka, &self.speed.ledger);
+    pub(super) async fn follow_beats(&self, kafka: &topics::Kafka) -> Result<()> {
+        let ledger = &self.speed.ledger;
         let (topic, arrival) = (slice::from_ref(&kafka.names.messages), Arc::new(Notify::new()));
         let mut chain: Chain = ledger.state(CHAIN_STATE).await?.unwrap_or_default();
         loop {
@@ -73,13 +68,8 @@ impl Term<'_> {
 }
 
 fn decode(value: &[u8]) -> Option<(u64, Beat)> {
-    let (lsn, content) = debezium::message(value, PREFIX)?;
-    Some((
-        lsn,
-        serde_json::from_slice::<Beat>(&content)
-            .ok()
-            .filter(|beat| beat.format == FORMAT_VERSION)?,
-    ))
+    let (lsn, content) = debezium::message(value, Beat::PREFIX)?;
+    Some((lsn, Beat::decode(&content)?))
 }
 
 /// A position that the topic no longer holds gives way to its beginning. The chain then shows the hole.

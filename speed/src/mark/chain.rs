@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use source::Report;
 
 pub const CHAIN_STATE: &str = "beats";
-pub const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 /// With no beat for longer than this, a connector had time to lose its slot unobserved.
 const UNWATCHED_GAP: Duration = Duration::from_secs(5);
 const DOWNTIME_GAP: Duration = Duration::from_secs(15);
@@ -26,6 +26,12 @@ pub struct Beat {
 }
 
 impl Beat {
+    pub const PREFIX: &str = "lastroom.beat";
+
+    pub fn decode(content: &[u8]) -> Option<Self> {
+        serde_json::from_slice::<Self>(content).ok().filter(|beat| beat.format == FORMAT_VERSION)
+    }
+
     /// Numbers come from the clock, so a beat whose commit is in doubt never shares one.
     pub fn after(previous: i64, at: Timestamp, reader: Option<i32>) -> Self {
         Self {

@@ -18,7 +18,13 @@ pub(super) async fn witness(speed: &Speed, before: Option<&Witness>) -> Result<O
             speed.ledger.begin_epoch(&first).await.map(|()| first.number)?
         }
         Succession::Forked(number) => {
-            begin(speed, number, &wal, "Postgres was promoted or restored").await?
+            begin(
+                speed,
+                number,
+                &wal,
+                "Postgres was promoted or restored, or postgres.capture changed",
+            )
+            .await?
         }
     };
     Ok(Some(Witness { epoch, lineage: wal.lineage, flushed: wal.flushed }))
@@ -45,7 +51,10 @@ async fn begin(speed: &Speed, number: u32, wal: &Wal, reason: &str) -> Result<u3
     let epoch = Epoch {
         number,
         lineage: wal.lineage.clone(),
-        begins_at: kafka.ends(kafka.names.tables()).await?,
+        begins_at: match kafka {
+            Some(kafka) => kafka.ends(kafka.names.tables()).await?,
+            None => Offsets::default(),
+        },
     };
     let report =
         Report::new(Sign::NewEpoch, Scope::All, format!("{reason}: epoch {number} begins"));

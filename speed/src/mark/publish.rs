@@ -15,6 +15,10 @@ impl Term<'_> {
         let (ledger, cache) = (&self.speed.ledger, self.speed.redis.connect().await?);
         let held = cache.trust().await?;
         if held.trust.is_none() {
+            if self.speed.connector.is_some() {
+                // Made before the fill, a slot leaves no gap. If this fails, the reader says why.
+                let _ = self.speed.source.prepare_slot().await;
+            }
             ledger
                 .report(&Report::new(
                     Sign::EmptyCache,
@@ -23,6 +27,7 @@ impl Term<'_> {
                 ))
                 .await?;
         }
+        self.follow_mapping().await?;
         let before = held.trust.clone().unwrap_or(Trust { filling: true, ..Trust::default() });
         let trust = match epoch::witness(self.speed, before.witness.as_ref()).await? {
             None => {
@@ -35,10 +40,13 @@ impl Term<'_> {
             }
             Some(witness) => {
                 let floor = ledger.corrections_floor().await?;
-                let (checkpoints, tables) =
-                    (cache.checkpoints().await?, self.speed.kafka.names.tables());
+                let checkpoints = cache.checkpoints().await?;
+                let (streamed, tables) = match (&self.speed.connector, &self.speed.kafka) {
+                    (None, Some(kafka)) => (checkpoints.clone(), kafka.names.tables()),
+                    _ => (cache.slot_book().checkpoints().await?, &[][..]),
+                };
                 let passed = take_latest(&mut self.progress().surveyed, |ends| {
-                    verdict::has_applied(&checkpoints, ends, tables)
+                    verdict::has_applied(&streamed, ends, tables)
                 });
                 let mark =
                     passed.or(before.mark).filter(|_| verdict::holds_repairs(&checkpoints, &floor));
@@ -55,6 +63,22 @@ impl Term<'_> {
             cache.forget_cleared(over).await?;
         }
         Ok(())
+    }
+
+    /// The keeper of the mark decides which mapping the cache follows.
+    async fn follow_mapping(&self) -> Result<()> {
+        let Speed { source, ledger, .. } = self.speed;
+        let (ours, followed) =
+            (source.mapping().await?.fingerprint(), ledger.mapping_fingerprint().await?);
+        if followed.as_ref().is_some_and(|followed| *followed != ours) {
+            let detail = "the [tables] settings, or a mapped column, changed";
+            ledger.report(&Report::new(Sign::NewMapping, Scope::All, detail)).await?;
+        }
+        if followed.as_ref() == Some(&ours) {
+            Ok(())
+        } else {
+            ledger.set_mapping_fingerprint(&ours).await
+        }
     }
 
     async fn record(&self, held: &Held, trust: &Trust) -> Result<()> {

@@ -15,17 +15,26 @@ const STATE: &str = "watched";
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Watched {
     redis_run: String,
+    redis_histories: Vec<String>,
     evicted_keys: u64,
     table_files: Vec<Option<i64>>,
     enriched_topic: Option<String>,
 }
 
-pub(super) async fn look(Speed { redis, source, ledger, kafka, .. }: &Speed) -> Result<()> {
+pub(super) async fn look(
+    Speed { redis, source, ledger, kafka, connector, .. }: &Speed,
+) -> Result<()> {
     let cache = redis.connect().await?;
     let (server, before) = (cache.server().await?, ledger.state::<Watched>(STATE).await?);
-    let enriched = kafka.layout(slice::from_ref(&kafka.names.enriched)).await?.into_values().next();
+    let enriched = match kafka {
+        Some(kafka) => {
+            kafka.layout(slice::from_ref(&kafka.names.enriched)).await?.into_values().next()
+        }
+        None => None,
+    };
     let now = Watched {
         redis_run: server.run_id,
+        redis_histories: server.histories,
         evicted_keys: server.evicted_keys,
         table_files: source.table_files().await?,
         enriched_topic: enriched
@@ -41,6 +50,13 @@ pub(super) async fn look(Speed { redis, source, ledger, kafka, .. }: &Speed) -> 
                 server.eviction_policy
             );
             ledger.report(&Report::new(Sign::Eviction, Scope::All, detail)).await?;
+        }
+        // A cluster's checkpoints are on one node, and an acknowledged slot cannot be read again.
+        if (cache.is_cluster() || connector.is_some())
+            && before.redis_histories.iter().any(|old| !now.redis_histories.contains(old))
+        {
+            let detail = "a Redis primary restarted or was replaced";
+            ledger.report(&Report::new(Sign::RedisFailover, Scope::All, detail)).await?;
         }
         if now.table_files != before.table_files {
             ledger

@@ -1,126 +1,113 @@
-//! From the reference schema's columns to rows. Other columns are ignored.
+//! From a row's JSON to the values of its mapped columns. Other columns are skipped.
 
-use anyhow::{Context, Result, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use model::{Hotel, Key, Night, Room, Row, Table, date_from_epoch_days};
+use std::{borrow::Cow, fmt};
+
+use anyhow::{Context, Result, bail, ensure};
+use base64::prelude::*;
+use mapping::{Column, Kind, TableMap, Value};
+use model::{date_from_epoch_days, parse_date};
 use rust_decimal::Decimal;
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
 use serde_json::value::RawValue;
 
-use super::schema::PriceForm;
+use super::schema::{Form, Shape};
+
+/// Borrowed, unless it has escapes.
+#[derive(Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Deserialize)]
-struct IdColumn {
-    id: i64,
-}
-
-#[derive(Deserialize)]
-struct NightKeyColumns {
-    room_id: i64,
-    stay_date: i64,
-}
-
-#[derive(Deserialize)]
-struct HotelColumns {
-    id: i64,
-    city_id: i64,
-    name: String,
-    stars: Option<i16>,
-    active: bool,
-}
-
-#[derive(Deserialize)]
-struct RoomColumns {
-    id: i64,
-    hotel_id: i64,
-    name: String,
-    max_guests: i32,
-    active: bool,
-}
-
-#[derive(Deserialize)]
-struct NightColumns<'a> {
-    room_id: i64,
-    stay_date: i64,
-    available: i32,
-    #[serde(borrow)]
-    price: &'a RawValue,
-    currency: compact_str::CompactString,
-    closed: bool,
-}
-
-#[derive(Deserialize)]
-struct OwnScale {
+struct OwnScale<'a> {
     scale: u32,
-    value: String,
+    #[serde(borrow)]
+    value: Text<'a>,
 }
 
-/// None for a night whose date no calendar has.
-pub fn key(table: Table, columns: &str) -> Result<Option<Key>> {
-    Ok(match table {
-        Table::Hotels => Some(Key::Hotel(parse::<IdColumn>(table, columns)?.id.into())),
-        Table::Rooms => Some(Key::Room(parse::<IdColumn>(table, columns)?.id.into())),
-        Table::Inventory => {
-            let NightKeyColumns { room_id, stay_date } = parse(table, columns)?;
-            night_key(room_id, stay_date)
+/// Finds the JSON of each of these columns.
+struct Picker<'c>(&'c [Column]);
+
+impl<'a> Visitor<'a> for Picker<'_> {
+    type Value = Vec<Option<&'a RawValue>>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a row")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
+        let mut found = vec![None; self.0.len()];
+        while let Some((Text(name), json)) = fields.next_entry()? {
+            if let Some(at) = self.0.iter().position(|column| column.name == name) {
+                found[at] = Some(json);
+            }
         }
+        Ok(found)
+    }
+}
+
+/// Of the first `count` columns.
+pub fn values<'a>(
+    map: &TableMap,
+    shape: &Shape,
+    row: &'a str,
+    count: usize,
+) -> Result<Vec<Value<'a>>> {
+    let found =
+        serde_json::Deserializer::from_str(row).deserialize_map(Picker(&map.columns[..count]))?;
+    let mut values = Vec::with_capacity(count);
+    for (at, json) in found.into_iter().enumerate() {
+        let json = json.with_context(|| format!("the column {} is missing", map.describe(at)))?;
+        values.push(
+            value(map.columns[at].kind, shape.0[at], json.get())
+                .with_context(|| map.describe(at))?,
+        );
+    }
+    Ok(values)
+}
+
+fn value(kind: Kind, form: Form, json: &str) -> Result<Value<'_>> {
+    let text = || serde_json::from_str(json).map(|Text(text)| text).context("not text");
+    Ok(match kind {
+        _ if json == "null" => Value::Null,
+        Kind::Integer | Kind::Timestamp | Kind::Other => Value::parse(kind, json)?,
+        Kind::Boolean => Value::Boolean(json.parse().context("not a boolean")?),
+        Kind::Text | Kind::Padded | Kind::Uuid | Kind::Label => Value::text(kind, text()?),
+        Kind::Date => Value::Date(match json.parse() {
+            Ok(days) => date_from_epoch_days(days),
+            Err(_) => parse_date(text()?.trim_end_matches('Z')),
+        }),
+        Kind::Decimal { precision, .. } => match (json.as_bytes()[0], form) {
+            (b'{', _) => {
+                let OwnScale { scale, value } = serde_json::from_str(json)?;
+                Value::decimal(kind, unscaled(&value.0, scale)?)
+            }
+            (b'"', Form::Scaled(scale)) => Value::decimal(kind, unscaled(&text()?, scale)?),
+            (b'"', Form::Text) => Value::parse(kind, json.trim_matches('"'))?,
+            (b'"', Form::Unknown) => bail!(
+                "its scale is unknown: without schemas, set kafka.decimals to the connector's decimal.handling.mode"
+            ),
+            // Connect's `decimal.format=numeric` is exact, and so is a double that has few digits.
+            _ if matches!(form, Form::Scaled(_))
+                || precision.is_some_and(|digits| digits <= f64::DIGITS) =>
+            {
+                Value::parse(kind, json)?
+            }
+            _ => bail!(
+                "a double cannot hold it exactly: set the connector's decimal.handling.mode=precise"
+            ),
+        },
     })
 }
 
-pub fn row(
-    table: Table,
-    columns: &str,
-    price_form: Option<PriceForm>,
-) -> Result<(Option<Key>, Row)> {
-    Ok(match table {
-        Table::Hotels => {
-            let HotelColumns { id, city_id, name, stars, active } = parse(table, columns)?;
-            (
-                Some(Key::Hotel(id.into())),
-                Row::Hotel(Hotel { city_id: city_id.into(), name, stars, active }),
-            )
-        }
-        Table::Rooms => {
-            let RoomColumns { id, hotel_id, name, max_guests, active } = parse(table, columns)?;
-            (
-                Some(Key::Room(id.into())),
-                Row::Room(Room { hotel_id: hotel_id.into(), name, max_guests, active }),
-            )
-        }
-        Table::Inventory => {
-            let NightColumns { room_id, stay_date, available, price, currency, closed } =
-                parse(table, columns)?;
-            let price = decimal(price.get(), price_form.context("no form is known for the price")?)
-                .context("inventory.price is not a decimal of at most 28 digits")?;
-            // `char(3)` comes padded, which Postgres does not count as part of the value.
-            let currency = currency.trim_end_matches(' ').into();
-            (
-                night_key(room_id, stay_date),
-                Row::Night(Night { available, price, currency, closed }),
-            )
-        }
-    })
-}
-
-fn parse<'a, T: Deserialize<'a>>(table: Table, columns: &'a str) -> Result<T> {
-    serde_json::from_str(columns).with_context(|| format!("cannot read a row of {table}"))
-}
-
-fn night_key(room_id: i64, epoch_days: i64) -> Option<Key> {
-    Some(Key::Night(room_id.into(), date_from_epoch_days(epoch_days)?))
-}
-
-fn decimal(json: &str, form: PriceForm) -> Result<Decimal> {
-    let OwnScale { scale, value } = match form {
-        PriceForm::Text => return Ok(Decimal::from_str_exact(serde_json::from_str(json)?)?),
-        PriceForm::OwnScale => serde_json::from_str(json)?,
-        PriceForm::Scaled(scale) => OwnScale { scale, value: serde_json::from_str(json)? },
-    };
-    // Big-endian two's complement.
-    let bytes = BASE64_STANDARD.decode(value)?;
-    ensure!((1..=size_of::<i128>()).contains(&bytes.len()), "it has {} bytes", bytes.len());
-    let unscaled = bytes[1..]
+/// From big-endian two's complement.
+fn unscaled(base64: &str, scale: u32) -> Result<Decimal> {
+    const TOO_LONG: &str = "not a decimal of at most 28 digits";
+    let bytes = BASE64_STANDARD.decode(base64).context("not base64")?;
+    ensure!((1..=size_of::<i128>()).contains(&bytes.len()), TOO_LONG);
+    let whole = bytes[1..]
         .iter()
         .fold(i128::from(bytes[0].cast_signed()), |sum, byte| sum << 8 | i128::from(*byte));
-    Ok(Decimal::try_from_i128_with_scale(unscaled, scale)?)
+    Decimal::try_from_i128_with_scale(whole, scale).ok().context(TOO_LONG)
 }

@@ -1,99 +1,98 @@
-//! The schema is most of a record and rarely changes, so it is parsed once and then only compared.
+//! A record's schema says how its decimals are written. It is most of the record and rarely changes,
+//! so it is parsed once and then only compared.
 
-use anyhow::{Context, Result, anyhow};
-use model::Table;
+use anyhow::{Context, Result};
+use mapping::{Column, Kind, TableMap};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+
+use super::Decimals;
 
 /// Partitions reach a schema change at different times, so old and new alternate for a while.
 const SCHEMAS_KEPT_MAX: usize = 4;
 
-#[derive(Clone, Copy, Debug)]
-pub enum PriceForm {
+/// What a JSON string or number in a decimal's place means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
     /// Base64 of the unscaled number.
     Scaled(u32),
-    /// A bare `numeric`: each value brings its scale.
-    OwnScale,
     Text,
+    Unknown,
 }
 
-/// How to read a table's rows, or why they cannot be read.
-pub struct Shape(Result<Option<PriceForm>, String>);
+/// One form for each mapped column.
+pub struct Shape(pub Vec<Form>);
 
-impl Shape {
-    pub fn check(&self) -> Result<Option<PriceForm>> {
-        self.0.clone().map_err(|reason| anyhow!(reason))
-    }
+pub struct Schemas {
+    /// Each shape with the bytes that come before the payload.
+    known: Vec<(String, Shape)>,
+    without_schema: Shape,
 }
-
-/// Each shape with the bytes that come before the payload.
-#[derive(Default)]
-pub struct Schemas(Vec<(String, Shape)>);
 
 #[derive(Deserialize)]
 struct Wrapped<'a> {
-    schema: Option<Schema>,
+    schema: Schema,
     #[serde(borrow)]
-    payload: Option<&'a RawValue>,
+    payload: &'a RawValue,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Schema {
     r#type: String,
-    name: String,
     field: String,
     fields: Vec<Schema>,
     parameters: serde_json::Value,
 }
 
 impl Schemas {
+    pub fn new(map: &TableMap, decimals: Option<Decimals>) -> Self {
+        Self { known: Vec::new(), without_schema: Shape::without_schema(map, decimals) }
+    }
+
     /// The record's shape and its payload.
-    pub fn open<'a>(&mut self, table: Table, value: &'a [u8]) -> Result<(&Shape, &'a str)> {
-        let known = self.0.iter().enumerate().find_map(|(index, (head, _))| {
+    pub fn open<'a>(&mut self, map: &TableMap, value: &'a [u8]) -> Result<(&Shape, &'a str)> {
+        let known = self.known.iter().enumerate().find_map(|(index, (head, _))| {
             Some((index, value.strip_prefix(head.as_bytes())?.strip_suffix(b"}")?))
         });
         if let Some((index, payload)) = known {
-            return Ok((&self.0[index].1, str::from_utf8(payload).context("not JSON")?));
+            return Ok((&self.known[index].1, str::from_utf8(payload).context("not JSON")?));
         }
         let text = str::from_utf8(value).context("not JSON")?;
-        let Wrapped { schema, payload } =
-            serde_json::from_str(text).context("not a Debezium event in JSON")?;
-        let (schema, payload) = schema.zip(payload.map(RawValue::get)).context(
-            "the record has no schema and payload: set value.converter.schemas.enable=true on the connector",
-        )?;
-        let head = &text[..payload.as_ptr().addr() - text.as_ptr().addr()];
-        // Only a head that holds the schema says anything about the next record.
-        let head = if head.contains("\"schema\"") { head } else { text };
-        self.0.truncate(SCHEMAS_KEPT_MAX - 1);
-        self.0.insert(0, (head.into(), Shape(shape(table, &schema))));
-        Ok((&self.0[0].1, payload))
+        // Connect writes the schema first.
+        let wrapped =
+            text.starts_with(r#"{"schema":"#).then(|| serde_json::from_str(text).ok()).flatten();
+        let Some(Wrapped { schema, payload }) = wrapped else {
+            return Ok((&self.without_schema, text));
+        };
+        let head = &text[..payload.get().as_ptr().addr() - text.as_ptr().addr()];
+        self.known.truncate(SCHEMAS_KEPT_MAX - 1);
+        self.known.insert(0, (head.into(), Shape::of(map, &schema)));
+        Ok((&self.known[0].1, payload.get()))
     }
 }
 
-fn shape(table: Table, envelope: &Schema) -> Result<Option<PriceForm>, String> {
-    let after = envelope.fields.iter().find(|field| field.field == "after");
-    let column = |name: &str| {
-        (after.and_then(|row| row.fields.iter().find(|field| field.field == name)))
-            .ok_or_else(|| format!("the column {table}.{name} is missing"))
-    };
-    match table {
-        // The one column that may be null, so that its absence would pass for a value.
-        Table::Hotels => column("stars").map(|_| None),
-        Table::Rooms => Ok(None),
-        Table::Inventory => price_form(column("price")?).map(Some),
+impl Shape {
+    /// The scale is then the column's, as Postgres gives it.
+    pub fn without_schema(map: &TableMap, decimals: Option<Decimals>) -> Self {
+        let form = |column: &Column| match (decimals, column.kind) {
+            (Some(Decimals::String), _) => Form::Text,
+            (Some(Decimals::Precise), Kind::Decimal { scale: Some(scale), .. }) => {
+                Form::Scaled(scale)
+            }
+            _ => Form::Unknown,
+        };
+        Self(map.columns.iter().map(form).collect())
     }
-}
 
-fn price_form(price: &Schema) -> Result<PriceForm, String> {
-    match (price.name.as_str(), price.r#type.as_str()) {
-        ("org.apache.kafka.connect.data.Decimal", _) => (price.parameters["scale"].as_str())
-            .and_then(|scale| scale.parse().ok().map(PriceForm::Scaled))
-            .ok_or_else(|| "the scale of inventory.price is unknown".into()),
-        ("io.debezium.data.VariableScaleDecimal", _) => Ok(PriceForm::OwnScale),
-        (_, "string") => Ok(PriceForm::Text),
-        (_, other) => Err(format!(
-            "inventory.price is sent as {other:?}, which is not exact: set decimal.handling.mode=precise"
-        )),
+    fn of(map: &TableMap, schema: &Schema) -> Self {
+        let is_row = |field: &&Schema| field.field == "after" && field.r#type == "struct";
+        let row = schema.fields.iter().find(is_row).unwrap_or(schema);
+        let form = |column: &Column| {
+            let field = row.fields.iter().find(|field| field.field == column.name)?;
+            let scale = || field.parameters["scale"].as_str()?.parse().ok().map(Form::Scaled);
+            if field.r#type == "string" { Some(Form::Text) } else { scale() }
+        };
+        Self(map.columns.iter().map(|column| form(column).unwrap_or(Form::Unknown)).collect())
     }
 }

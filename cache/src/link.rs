@@ -1,0 +1,172 @@
+//! Reaching Redis: one server, the primary that Sentinel names, or a cluster.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use redis::{
+    AsyncConnectionConfig, Client, Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value,
+    aio::{ConnectionLike, MultiplexedConnection},
+    cluster::ClusterClient,
+    cluster_async::ClusterConnection,
+    cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr},
+};
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::Settings;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
+/// Enough to follow a slot that is being moved. A failover is left to our own retries.
+const CLUSTER_RETRIES_MAX: u32 = 8;
+const CLUSTER_RETRY_WAIT_MS: (u64, u64) = (10, 200);
+
+#[derive(Clone)]
+pub(crate) enum Link {
+    Single(MultiplexedConnection),
+    Cluster(ClusterConnection),
+}
+
+/// A primary, by one of its slots. None stands for the only one.
+pub(crate) type Primary = Option<u16>;
+
+pub(crate) fn client(setting: &str, url: &SecretString) -> Result<Client> {
+    (Client::open(url.expose_secret()).ok())
+        .with_context(|| format!("redis.{setting} is not a URL such as redis://host:6379"))
+}
+
+/// The client's errors already print their cause.
+pub(crate) fn flatten(error: RedisError) -> anyhow::Error {
+    anyhow!("{error}")
+}
+
+async fn connect_one(client: &Client) -> Result<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(CONNECT_TIMEOUT))
+        .set_response_timeout(Some(REPLY_TIMEOUT));
+    (client.get_multiplexed_async_connection_with_config(&config).await)
+        .map_err(flatten)
+        .with_context(|| format!("cannot reach Redis at {}", client.get_connection_info().addr()))
+}
+
+/// With Sentinel, the host of `url` is the name that the sentinels know the primary by.
+async fn ask_sentinel(sentinel: &SecretString, url: &SecretString) -> Result<Client> {
+    let mut url = redis::parse_redis_url(url.expose_secret()).context("redis.url is not a URL")?;
+    let (name, mut connection) = (
+        url.host_str().unwrap_or_default().to_owned(),
+        connect_one(&client("sentinels", sentinel)?).await?,
+    );
+    let address = redis::cmd("SENTINEL")
+        .arg(("GET-MASTER-ADDR-BY-NAME", &name))
+        .query_async(&mut connection)
+        .await;
+    let address: Option<(String, u16)> = address.map_err(flatten)?;
+    let (host, port) = address
+        .with_context(|| format!("Sentinel knows no primary {name:?}, the host of redis.url"))?;
+    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    ensure!(
+        url.set_host(Some(&host)).is_ok() && url.set_port(Some(port)).is_ok(),
+        "Sentinel gave the host {host:?}"
+    );
+    client("url", &url.as_str().into())
+}
+
+impl Link {
+    pub async fn open(Settings { url, sentinels, cluster, .. }: &Settings) -> Result<Self> {
+        let mut found = client("url", url);
+        if *cluster {
+            let address = found?.get_connection_info().addr().to_string();
+            let builder =
+                ClusterClient::builder([url.expose_secret()]).connection_timeout(CONNECT_TIMEOUT);
+            let builder = builder.response_timeout(REPLY_TIMEOUT).retries(CLUSTER_RETRIES_MAX);
+            let builder = builder
+                .min_retry_wait(CLUSTER_RETRY_WAIT_MS.0)
+                .max_retry_wait(CLUSTER_RETRY_WAIT_MS.1);
+            let connection =
+                builder.build().map_err(flatten)?.get_async_connection().await.map_err(flatten);
+            return connection
+                .map(Self::Cluster)
+                .with_context(|| format!("cannot reach Redis Cluster at {address}"));
+        }
+        for sentinel in sentinels {
+            found = ask_sentinel(sentinel, url).await;
+            if found.is_ok() {
+                break;
+            }
+        }
+        connect_one(&found?).await.map(Self::Single)
+    }
+
+    pub async fn primaries(&mut self) -> RedisResult<Vec<Primary>> {
+        let Self::Cluster(connection) = self else { return Ok(vec![None]) };
+        let ranges: Vec<Vec<Value>> =
+            redis::cmd("CLUSTER").arg("SLOTS").query_async(connection).await?;
+        let mut by_id = std::collections::BTreeMap::new();
+        for range in ranges {
+            if let [Value::Int(slot), _, Value::Array(node), ..] = range.as_slice()
+                && let Some(Value::BulkString(id)) = node.get(2)
+            {
+                by_id.insert(id.clone(), u16::try_from(*slot).ok());
+            }
+        }
+        Ok(by_id.into_values().collect())
+    }
+
+    /// For a command that has no key.
+    pub async fn ask(&mut self, primary: Primary, command: Cmd) -> RedisResult<Value> {
+        match (self, primary) {
+            (Self::Cluster(connection), Some(slot)) => {
+                let node = SingleNodeRoutingInfo::SpecificNode(Route::new(slot, SlotAddr::Master));
+                connection
+                    .route_command(command, RoutingInfo::SingleNode(node))
+                    .await?
+                    .extract_error()
+            }
+            (link, _) => command.query_async(link).await,
+        }
+    }
+
+    /// One reply for each command, errors among them. A cluster takes a pipeline for one slot only.
+    pub async fn send_each(&self, pipeline: &mut Pipeline) -> RedisResult<Vec<Value>> {
+        let Self::Cluster(connection) = self else {
+            return pipeline.ignore_errors().query_async(&mut self.clone()).await;
+        };
+        let replies = pipeline.cmd_iter().map(|command| {
+            let mut connection = connection.clone();
+            async move {
+                match connection.req_packed_command(command).await {
+                    Err(error) if error.code() == Some("WRONGTYPE") => Ok(Value::Array(Vec::new())),
+                    reply => reply,
+                }
+            }
+        });
+        futures::future::try_join_all(replies.collect::<Vec<_>>()).await
+    }
+}
+
+impl ConnectionLike for Link {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        match self {
+            Self::Single(connection) => connection.req_packed_command(command),
+            Self::Cluster(connection) => connection.req_packed_command(command),
+        }
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        pipeline: &'a Pipeline,
+        offset: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        match self {
+            Self::Single(connection) => connection.req_packed_commands(pipeline, offset, count),
+            Self::Cluster(connection) => connection.req_packed_commands(pipeline, offset, count),
+        }
+    }
+
+    fn get_db(&self) -> i64 {
+        match self {
+            Self::Single(connection) => connection.get_db(),
+            Self::Cluster(connection) => connection.get_db(),
+        }
+    }
+}
