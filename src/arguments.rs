@@ -22,6 +22,10 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Inspect a database, and draft the settings, the grants and the connector's configuration
+    Init(Init),
+    /// Check the set-up, and print the SQL or setting that mends each finding
+    Doctor,
     /// Run every configured role in one process, or some of them
     Run {
         #[arg(long, value_delimiter = ',')]
@@ -79,6 +83,25 @@ pub enum Role {
     Reconciler,
     Api,
     HotelsApi,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// Read the replication slot directly, with no Debezium or Kafka
+    #[arg(long)]
+    pub direct: bool,
+    /// The table of hotels, if its name does not give it away
+    #[arg(long, value_name = "TABLE")]
+    pub hotels: Option<String>,
+    /// The table of room types, likewise
+    #[arg(long, value_name = "TABLE")]
+    pub rooms: Option<String>,
+    /// The table with a row for each room and night, likewise
+    #[arg(long, value_name = "TABLE")]
+    pub inventory: Option<String>,
+    /// The Postgres role that the grants create
+    #[arg(long, default_value = "lastroom")]
+    pub role: String,
 }
 
 #[derive(Args)]

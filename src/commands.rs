@@ -5,6 +5,7 @@ mod explain;
 mod history;
 mod replay;
 mod run;
+mod setup;
 mod simulate;
 mod status;
 
@@ -32,6 +33,8 @@ impl Finding {
 pub async fn dispatch(Arguments { config, json, command }: Arguments) -> Result<Finding> {
     let (load, output) = (|| Settings::load(config.as_deref()), Output { json });
     match command {
+        Command::Init(asked) => return setup::init(config.as_deref(), asked, output).await,
+        Command::Doctor => return setup::doctor(&load()?, output).await,
         Command::Status => return status::status(&load()?, output).await,
         Command::Explain(asked) => return explain::explain(&load()?, asked, output).await,
         Command::Check => return compare::check(&load()?, output).await,

@@ -57,7 +57,12 @@ impl Settings {
         .transpose()?;
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Self::parse(&text.unwrap_or_default(), variables).context("the settings are wrong")
+        Self::parse(&text.unwrap_or_default(), variables).with_context(|| match path {
+            Some(path) => {
+                format!("the settings in {}, or in the environment, are wrong", path.display())
+            }
+            None => "the settings in the environment are wrong".into(),
+        })
     }
 
     fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> Result<Self> {

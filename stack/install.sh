@@ -10,9 +10,9 @@ SERVER_PACKAGES=(
   "prometheus-alertmanager:prometheus-alertmanager=0.25.*"
   "shellcheck:shellcheck"
 )
-BUILD_PACKAGES=(cc:build-essential g++:build-essential make:make curl:curl pkg-config:pkg-config
-  java:openjdk-17-jre-headless mvn:maven)
-TEST_PACKAGES=(chromium:chromium chromedriver:chromium-driver npm:npm)
+BUILD_PACKAGES=(cc:build-essential g++:build-essential make:make curl:curl pkg-config:pkg-config)
+JAVA_PACKAGES=(java:openjdk-17-jre-headless mvn:maven)
+TEST_PACKAGES=(chromium:chromium chromedriver:chromium-driver npm:npm openssl:openssl)
 
 missing_packages() {
   local entry
@@ -80,6 +80,8 @@ install_all() {
   install_packages "${BUILD_PACKAGES[@]}"
   command -v cargo >/dev/null || die "Rust is missing: install it from https://rustup.rs"
   unpack_servers
+  [ "$CAPTURE" != direct ] || return 0
+  install_packages "${JAVA_PACKAGES[@]}"
   fetch_jars
 }
 

@@ -41,6 +41,8 @@ JARS=$TOOLS/jars-$(cksum <stack/java/pom.xml | cut -d' ' -f1)
 UNPACKED=$TOOLS/debian
 POSTGRES_MAJOR=15
 PATH=$UNPACKED/usr/lib/postgresql/$POSTGRES_MAJOR/bin:$UNPACKED/usr/bin:/usr/lib/postgresql/$POSTGRES_MAJOR/bin:$PATH:$HOME/.cargo/bin
+# A folder with other builds of the servers, such as a newer Postgres.
+PATH=${LASTROOM_SERVERS:+$LASTROOM_SERVERS:}$PATH
 UNPACKED_LIBRARIES=$UNPACKED/usr/lib/$(uname -m)-linux-gnu
 export LD_LIBRARY_PATH=$UNPACKED_LIBRARIES${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 BIN=${CARGO_TARGET_DIR:-$ROOT/target}/release

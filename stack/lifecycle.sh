@@ -78,12 +78,13 @@ write_settings() {
 
 [postgres]
 url = "$DATABASE_URL"
+capture = "$CAPTURE"
 
 [redis]
 url = "$REDIS_URL"
 
 [kafka]
-brokers = "$KAFKA_BROKERS"
+brokers = "$([ "$CAPTURE" = direct ] || printf '%s' "$KAFKA_BROKERS")"
 
 [http]
 listen = "127.0.0.1:$LASTROOM_PORT"
@@ -113,6 +114,7 @@ stack_down() {
 prepare_pipeline() {
   local deadline=$((SECONDS + START_SECONDS_MAX))
   "$BIN/lastroom" --config "$DATA/lastroom.toml" migrate --reference-schema >&2
+  [ "$CAPTURE" != direct ] || return 0
   curl --silent --show-error --fail-with-body --output "$DATA/connector.json" --request PUT \
     --header 'Content-Type: application/json' --data @deploy/kafka/connector.json "$CONNECT_URL/connectors/hotels/config" ||
     start_failed connect "refused the connector: $(cat "$DATA/connector.json")"

@@ -2,6 +2,12 @@
 # How each server runs. run_NAME DIR PORT becomes the server; ready_NAME PORT says whether it answers.
 
 SERVERS=(postgres redis kafka connect prometheus alertmanager)
+CAPTURE=debezium
+
+use_direct_capture() {
+  CAPTURE=direct
+  SERVERS=(postgres redis prometheus alertmanager)
+}
 
 java_main() {
   local heap=$1
@@ -30,7 +36,7 @@ ready_postgres() { pg_isready --quiet --port "$1"; }
 
 run_redis() {
   mkdir -p "$1"
-  exec redis-server "$ROOT/deploy/redis.conf" --bind 127.0.0.1 --port "$2" --dir "$1"
+  exec redis-server "$ROOT/deploy/redis.conf" --bind 127.0.0.1 --port "$2" --dir "$1" "${@:3}"
 }
 ready_redis() { [ "$(redis-cli -p "$1" ping)" = PONG ]; }
 
@@ -77,27 +83,14 @@ kafka_tool() {
     topics) class=org.apache.kafka.tools.TopicCommand ;;
     delete-records) class=org.apache.kafka.tools.DeleteRecordsCommand ;;
     get-offsets) class=org.apache.kafka.tools.GetOffsetShell ;;
+    acls) class=org.apache.kafka.tools.AclCommand ;;
     configs) class=org.apache.kafka.tools.ConfigCommand ;;
     consumer-groups) class=org.apache.kafka.tools.consumer.group.ConsumerGroupCommand ;;
     console-consumer) class=org.apache.kafka.tools.consumer.ConsoleConsumer ;;
     console-producer) class=org.apache.kafka.tools.ConsoleProducer ;;
-    *) die "no Kafka tool '$tool'. There are: topics delete-records get-offsets configs consumer-groups console-consumer console-producer" ;;
+    *) die "no Kafka tool '$tool'. There are: topics delete-records get-offsets acls configs consumer-groups console-consumer console-producer" ;;
   esac
   shift
   [[ " $* " == *" --bootstrap-server"* ]] || set -- --bootstrap-server "$KAFKA_BROKERS" "$@"
   java_main 256m -XX:TieredStopAtLevel=1 "$class" "$@"
-}
-
-# For trials: becomes one more server, which its caller stops. Each NAME=PORT says where a peer is.
-# A standby copies the Postgres at PRIMARY_PORT.
-scratch_server() {
-  local kind=$1 folder=$DATA/scratch/$2 port=$3 PRIMARY_PORT=$POSTGRES_PORT peer
-  for peer in "${@:4}"; do local "${peer?}"; done
-  if [ "$kind" = standby ]; then
-    postgres_folder "$folder"
-    cd "$folder" || exit
-    "${AS_POSTGRES[@]}" pg_basebackup --port "$PRIMARY_PORT" --pgdata . --write-recovery-conf --checkpoint fast --no-sync
-    kind=postgres
-  fi
-  "run_$kind" "$folder" "$port"
 }

@@ -8,6 +8,7 @@ DEMO_TOKEN=lastroom-demo
 DEMO_ROWS_PER_SECOND=1500
 
 run_up() {
+  case $* in "") ;; --direct) use_direct_capture ;; *) die "./dev up takes only --direct" ;; esac
   build_release lastroom
   stack_up
   prepare_pipeline
@@ -35,6 +36,7 @@ await_lastroom() {
 
 run_demo() {
   local stay
+  case $* in "") use_direct_capture ;; --full) ;; *) die "./dev demo takes only --full" ;; esac
   stay="check_in=$(date -u -d '+1 day' +%F)&check_out=$(date -u -d '+3 days' +%F)"
   ! running_pid postgres >/dev/null || die "a stack is up already, and the demo would discard it: run ./dev down first"
   build_release lastroom
@@ -43,7 +45,8 @@ run_demo() {
   mkdir -p "$DATA"
   printf '%s' "$DEMO_TOKEN" >"$DATA/token"
   stack_up
-  printf '\n[demo]\nconnector_url = "%s"\n' "$CONNECT_URL/connectors/hotels" >>"$DATA/lastroom.toml"
+  printf '\n[demo]\n' >>"$DATA/lastroom.toml"
+  [ "$CAPTURE" = direct ] || printf 'connector_url = "%s"\n' "$CONNECT_URL/connectors/hotels" >>"$DATA/lastroom.toml"
   prepare_pipeline
   eval "$(print_env)"
   "$BIN/lastroom" simulate --hotels 60 --nights 60 --rate 0 >&2
@@ -59,7 +62,7 @@ lastroom is running, with 20 bookings and cancellations a second.
   Open        $LASTROOM_URL/#token=$DEMO_TOKEN
   Ask         curl '$LASTROOM_URL/v1/hotels/1/availability?$stay'
   Status      eval "\$(./dev env)" && target/release/lastroom status
-  Alerts      $PROMETHEUS_URL/classic/alerts
+  Alerts      curl $ALERTMANAGER_URL/api/v2/alerts
   Logs        $DATA
 
 Ctrl-C stops everything.
@@ -74,6 +77,9 @@ trial_stack_up() {
   stack_up
   eval "$(print_env)"
   unset LASTROOM_CONFIG
+  # For the benchmarks.
+  KAFKA_PID=$(running_pid kafka) CONNECT_PID=$(running_pid connect)
+  export KAFKA_PID CONNECT_PID
 }
 
 run_linters() {
@@ -102,4 +108,20 @@ run_trial() {
   build_release lastroom "$program"
   [[ " $* " == *" --list "* || " $* " == *" --help "* ]] || trial_stack_up
   "$BIN/$program" "$@"
+}
+
+run_bookings() {
+  local file=$ROOT/../shared/bookings/bookings.csv.gz
+  [[ ${1:--} == -* ]] || { file=$1 && shift; }
+  run_trial lastroom-drills --bookings "$file" "$@"
+}
+
+run_release() {
+  local name
+  use_direct_capture
+  build_release lastroom
+  name=$("$BIN/lastroom" --version | tr ' ' -)-$(uname -m)-linux
+  tar --create --gzip --file "$BIN/../$name.tar.gz" --owner 0 --group 0 --transform "s|^|$name/|" \
+    README.md LICENSE docs deploy --directory "$BIN" lastroom
+  say "Wrote target/$name.tar.gz"
 }

@@ -9,6 +9,7 @@ use crate::{HOTELS, RESIDENT_MB_MAX, check_cache};
 const RUNS: usize = 3;
 /// Of 1 to 7 nights each, so about four times as many events.
 const BOOKINGS: u32 = 50_000;
+const MAPPING_PERCENT_MAX: f64 = 10.0;
 const TOPIC: &str = "public.inventory";
 
 pub async fn measure(pipeline: &Pipeline) -> Result<Vec<Figure>> {
@@ -26,9 +27,19 @@ pub async fn measure(pipeline: &Pipeline) -> Result<Vec<Figure>> {
             .and("min", Some(values[0]))
             .and("max", Some(values[RUNS - 1]))
     };
+    let per_cpu_second = figure(1, "drain: events by lastroom's CPU", "per CPU-second", None);
+    let mapping = crate::mapping::extra_cost(pipeline).await?
+        * per_cpu_second.measured.unwrap_or(0.0)
+        * 100.0;
     Ok(vec![
         figure(0, "drain: events", "per second", None),
-        figure(1, "drain: events by lastroom's CPU", "per CPU-second", None),
+        per_cpu_second,
+        Figure::new(
+            "drain: the mapping's share of that CPU",
+            mapping,
+            "%",
+            Some(MAPPING_PERCENT_MAX),
+        ),
         figure(2, "drain: events by Redis's CPU", "per CPU-second", None),
         figure(3, "drain: peak resident memory", "MB", Some(RESIDENT_MB_MAX)),
     ])
@@ -37,18 +48,18 @@ pub async fn measure(pipeline: &Pipeline) -> Result<Vec<Figure>> {
 async fn run(pipeline: &Pipeline) -> Result<[f64; 4]> {
     let events = build_backlog(pipeline).await?;
     let redis = pipeline.redis.process()?;
-    let (redis_before, began) = (redis.cpu_seconds()?, Instant::now());
+    let (redis_before, began) = (redis.usage()?.cpu_seconds, Instant::now());
     let speed = pipeline.start("speed").await?;
     speed
         .await_metric("lastroom_changes_total{input=\"inventory\"}", |applied| applied >= events)
         .await?;
     let seconds = [
         began.elapsed().as_secs_f64(),
-        speed.process.cpu_seconds()?,
-        redis.cpu_seconds()? - redis_before,
+        speed.process.usage()?.cpu_seconds,
+        redis.usage()?.cpu_seconds - redis_before,
     ];
     let [wall, own, redis] = seconds.map(|seconds| events / seconds);
-    let resident = speed.process.peak_resident_bytes()? / 1e6;
+    let resident = speed.process.usage()?.peak_resident_mb;
     check_cache(pipeline).await?;
     speed.process.stop("TERM").await?;
     Ok([wall, own, redis, resident])

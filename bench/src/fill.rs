@@ -22,7 +22,7 @@ pub async fn measure(pipeline: &Pipeline) -> Result<Vec<Figure>> {
     let seconds = began.elapsed().as_secs_f64();
     check_cache(pipeline).await?;
     let bytes = (used_memory(pipeline).await? - empty) / nights;
-    let resident = lastroom.process.peak_resident_bytes()? / 1e6;
+    let resident = lastroom.process.usage()?.peak_resident_mb;
     lastroom.process.stop("TERM").await?;
     Ok(vec![
         Figure::new("fill: room-nights", nights / seconds, "per second", None),

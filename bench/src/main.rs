@@ -3,6 +3,8 @@
 mod drain;
 mod fill;
 mod latency;
+mod mapping;
+mod transaction;
 
 use std::process::ExitCode;
 
@@ -10,7 +12,7 @@ use anyhow::Result;
 use clap::Parser;
 use rig::{Pipeline, Plan, results::Choice};
 
-const NAMES: [&str; 3] = ["fill", "drain", "latency"];
+const NAMES: [&str; 4] = ["fill", "drain", "latency", "transaction"];
 /// With four rooms each, just over a million room-nights.
 const HOTELS: u32 = 685;
 const NIGHTS: u32 = 365;
@@ -42,7 +44,8 @@ async fn main() -> Result<ExitCode> {
                 eprintln!("{name}");
                 figures.extend(match **name {
                     "drain" => drain::measure(pipeline).await?,
-                    _ => latency::measure(pipeline).await?,
+                    "latency" => latency::measure(pipeline).await?,
+                    _ => transaction::measure(pipeline).await?,
                 });
             }
             Ok(figures)
@@ -50,6 +53,12 @@ async fn main() -> Result<ExitCode> {
     )
     .await?;
     Ok(choice.print(&figures, &["min", "max"]))
+}
+
+async fn go_direct(pipeline: &mut Pipeline) -> Result<()> {
+    pipeline.delete_connector().await?;
+    pipeline.mode = rig::Mode::Direct;
+    Ok(())
 }
 
 async fn check_cache(pipeline: &Pipeline) -> Result<()> {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use model::{Id, Offsets, Partition, Position, Trust};
 use redis::{InfoDict, Script};
 
-use crate::{Bytes, Cache, Hash};
+use crate::{Action, Bytes, Cache, Cell, Hash, Store, Write};
 
 const POLL_PERIOD: Duration = Duration::from_millis(50);
 /// Outlasts any repair, should the set not be removed when its loss closes.
@@ -63,6 +63,7 @@ pub struct Server {
     pub run_id: String,
     /// One is gone once a node has restarted or been replaced.
     pub histories: Vec<String>,
+    pub major_version: u32,
     pub eviction_policy: String,
     pub evicted_keys: u64,
 }
@@ -199,9 +200,11 @@ impl Cache {
         self.names.state(format_args!("cleared:{loss}"))
     }
 
-    pub async fn rooms_to_republish(&self) -> Result<u64> {
-        let (count,) = self.query(redis::pipe().hlen(self.names.key(&Hash::Republish))).await?;
-        Ok(count)
+    /// Runs the write script and changes nothing, to show that this user may.
+    pub async fn try_write(&self) -> Result<()> {
+        let cell = Cell { hash: Hash::Republish, field: "".into() };
+        self.write(&[Write { cell, action: Action::Remove(model::Version::SNAPSHOT) }]).await?;
+        self.count_batches(0).await.and(self.trust().await).map(drop)
     }
 
     pub async fn server(&self) -> Result<Server> {
@@ -212,6 +215,8 @@ impl Cache {
             let field = |name| {
                 info.get::<String>(name).with_context(|| format!("Redis's INFO has no {name}"))
             };
+            server.major_version =
+                field("redis_version")?.split('.').next().unwrap_or_default().parse()?;
             server.run_id += &field("run_id")?;
             server.histories.push(field("master_replid")?);
             server.evicted_keys += field("evicted_keys")?.parse::<u64>()?;

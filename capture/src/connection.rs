@@ -4,9 +4,11 @@ use std::{collections::HashMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use percent_encoding::percent_decode_str;
-use pgwire_replication::{ReplicationConfig, SslMode, TlsConfig};
+use pgwire_replication::{ReplicationClient, ReplicationConfig, SslMode, TlsConfig};
 use secrecy::ExposeSecret;
 use url::Url;
+
+use crate::stream::broken;
 
 const ACKNOWLEDGE_PERIOD: Duration = Duration::from_millis(500);
 /// With a row of at most a few kilobytes, this bounds the memory of a transaction of any size.
@@ -18,6 +20,12 @@ const SESSION: &str = "-c DateStyle=ISO -c extra_float_digits=3 -c client_encodi
 pub struct Connector(pub(crate) ReplicationConfig);
 
 impl Connector {
+    /// Logs in, and reads nothing.
+    pub async fn try_login(&self) -> Result<()> {
+        let mut client = ReplicationClient::connect_gated(self.0.clone()).await.map_err(broken)?;
+        client.identify_system().await.map(drop).map_err(broken)
+    }
+
     pub fn new(settings: &source::Settings) -> Result<Self> {
         let (pool, url) = (settings.pool(1)?, Url::parse(settings.url.expose_secret()).ok());
         let (options, url) = (pool.connect_options(), url.context("postgres.url is not a URL")?);

@@ -101,6 +101,6 @@ impl Drop for Stream {
     }
 }
 
-fn broken(error: impl std::fmt::Display) -> anyhow::Error {
+pub(crate) fn broken(error: impl std::fmt::Display) -> anyhow::Error {
     anyhow!("cannot read the slot from Postgres: {error}")
 }

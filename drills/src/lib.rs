@@ -27,6 +27,14 @@ pub enum Needs {
     AnAuditCycle,
 }
 
+impl Drill {
+    /// Those about Debezium's topics and snapshots have no counterpart in direct capture.
+    pub fn applies_to(&self, mode: rig::Mode) -> bool {
+        let about_kafka = ["snapshot", "topic", "enriched", "offset", "aborted", "kafka"];
+        mode == rig::Mode::Debezium || !about_kafka.iter().any(|word| self.name.contains(word))
+    }
+}
+
 macro_rules! drills {
     ($($name:literal $inflict:path $(, $needs:ident)?;)*) => {
         pub const DRILLS: &[Drill] = &[$(Drill {

@@ -6,7 +6,10 @@ use anyhow::Result;
 use clap::Parser;
 use futures::{StreamExt, stream};
 use lastroom_drills::{DRILLS, Drill, Needs, Size, real_bookings};
-use rig::results::{Choice, Figure};
+use rig::{
+    Mode,
+    results::{Choice, Figure},
+};
 
 const CONVERGE_SECONDS_MAX: f64 = 60.0;
 const SILENT_CONVERGE_SECONDS_MAX: f64 = 600.0;
@@ -20,6 +23,9 @@ struct Arguments {
     /// How many run at once
     #[arg(long, default_value = "2")]
     jobs: std::num::NonZeroUsize,
+    /// With direct capture and no Kafka
+    #[arg(long)]
+    direct: bool,
     /// Instead, put this bookings file through crashes and replays
     #[arg(long, value_name = "FILE")]
     bookings: Option<PathBuf>,
@@ -27,11 +33,13 @@ struct Arguments {
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
-    let Arguments { choice, jobs, bookings } = Arguments::parse();
+    let Arguments { choice, jobs, direct, bookings } = Arguments::parse();
+    let mode = if direct { Mode::Direct } else { Mode::Debezium };
     if let Some(file) = bookings {
-        return Ok(choice.print(&real_bookings::run(&file).await?, &[]));
+        return Ok(choice.print(&real_bookings::run(&file, mode).await?, &[]));
     }
-    let chosen = choice.pick(DRILLS, |drill| drill.name)?;
+    let drills: Vec<_> = DRILLS.iter().filter(|drill| drill.applies_to(mode)).collect();
+    let chosen: Vec<_> = choice.pick(&drills, |drill| drill.name)?.into_iter().copied().collect();
     if choice.list {
         chosen.iter().for_each(|drill| println!("{}", drill.name));
         return Ok(ExitCode::SUCCESS);
@@ -41,18 +49,23 @@ async fn main() -> Result<ExitCode> {
     let mut figures = Vec::new();
     for (drills, jobs) in [(together, jobs.get()), (alone, 1)] {
         figures.extend(
-            stream::iter(drills).map(measure).buffer_unordered(jobs).collect::<Vec<_>>().await,
+            stream::iter(drills)
+                .map(|drill| measure(drill, mode))
+                .buffer_unordered(jobs)
+                .collect::<Vec<_>>()
+                .await,
         );
     }
     figures.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(choice.print(&figures, &["detect_seconds", "wrong_persuasion_seconds"]))
 }
 
-async fn measure(drill: &'static Drill) -> Figure {
+async fn measure(drill: &'static Drill, mode: Mode) -> Figure {
     eprintln!("{}", drill.name);
     // A thread each, so that one drill's comparison does not delay another's clock.
     let runtime = tokio::runtime::Handle::current();
-    let times = tokio::task::spawn_blocking(move || runtime.block_on(drill.run(Size::Full))).await;
+    let times =
+        tokio::task::spawn_blocking(move || runtime.block_on(drill.run(Size::Full, mode))).await;
     let times = match times.map_err(anyhow::Error::from).flatten() {
         Ok(times) => times,
         Err(error) => return Figure::failed(drill.name, &error),

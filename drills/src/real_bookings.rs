@@ -3,21 +3,21 @@
 use std::{cell::Cell, path::Path, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use rig::{PATIENCE, Pipeline, Plan, results::Figure, within};
+use rig::{Mode, PATIENCE, Pipeline, Plan, results::Figure, within};
 
 /// Speed is killed each time that it has applied this many changes, or when the file ends.
 const CHANGES_BEFORE_KILL: f64 = 100_000.0;
 const KILLS: usize = 2;
 const DRAIN_TIME_MAX: Duration = Duration::from_secs(900);
 
-pub async fn run(file: &Path) -> Result<Vec<Figure>> {
+pub async fn run(file: &Path, mode: Mode) -> Result<Vec<Figure>> {
     ensure!(
         file.is_file(),
         "there is no bookings file at {}; docs/development.md says where to get one",
         file.display()
     );
     let file = file.to_str().context("the path is not text")?;
-    Pipeline::run(Plan { hotels: 0, ..Plan::default() }, async |pipeline| {
+    Pipeline::run(Plan { mode, hotels: 0, ..Plan::default() }, async |pipeline| {
         let (_others, mut speed) = (
             pipeline.start("api,hotels-api,batch,reconciler").await?,
             pipeline.start("speed").await?,
@@ -62,15 +62,20 @@ pub async fn run(file: &Path) -> Result<Vec<Figure>> {
         within(DRAIN_TIME_MAX, async || pipeline.await_mark().await).await?;
         let count = |name, value: Option<f64>| Figure::new(name, value.unwrap_or(0.0), "", None);
         let none = |name, lines: rig::Lines| Figure::new(name, lines.len() as f64, "", Some(0.0));
-        Ok(vec![
+        let mut figures = vec![
             count("bookings", booked["bookings"].as_f64()),
             count("cancellations", booked["cancellations"].as_f64()),
-            count("change events", Some(pipeline.topics.written("public.inventory").await? as f64)),
             count("replays beside them", Some(replays.get())),
             count("room-nights", pipeline.select("select count(*) from inventory").await?.as_f64()),
             none("differences in Redis", pipeline.differences().await?),
-            none("differences in the enriched topic", pipeline.enriched_differences().await?),
-        ])
+        ];
+        if mode != Mode::Direct {
+            figures.push(none(
+                "differences in the enriched topic",
+                pipeline.enriched_differences().await?,
+            ));
+        }
+        Ok(figures)
     })
     .await
 }

@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use rig::{Bookings, Instance, PATIENCE, Pipeline, Plan, within};
+use rig::{Bookings, Instance, Mode, PATIENCE, Pipeline, Plan, within};
 use tokio::time::Instant;
 
 use crate::{
@@ -50,9 +50,10 @@ pub struct Trial<'a> {
 }
 
 impl Drill {
-    pub async fn run(&self, size: Size) -> Result<Times> {
+    pub async fn run(&self, size: Size, mode: Mode) -> Result<Times> {
         let (hotels, nights) = if size == Size::Full { (250, 100) } else { (15, 20) };
         let mut plan = Plan {
+            mode,
             hotels,
             nights,
             own_postgres: self.needs == Needs::OwnPostgres,
@@ -97,6 +98,10 @@ impl<'a> Trial<'a> {
             sold: None,
             ended: None,
         })
+    }
+
+    pub fn by_mode<T>(&self, debezium: T, direct: T) -> T {
+        if self.pipeline.mode == Mode::Debezium { debezium } else { direct }
     }
 
     /// Restarts the clock, for a drill that has had to prepare.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use model::{Id, Key, Stay};
-use source::Source;
+use model::{Id, Key, Stay, horizon};
+use source::{Source, Stratum};
 
 use crate::{
     hotels_api::{HotelsApi, HotelsApiSettings},
@@ -27,6 +27,28 @@ impl Oracle {
             .map(|url| HotelsApi::new(url, settings).map(Arc::new))
             .transpose()?;
         Ok(Self { pointers: settings.json.clone().filter(|_| api.is_some()), api, source })
+    }
+
+    pub fn has_api(&self) -> bool {
+        self.api.is_some()
+    }
+
+    /// Asks about a few of Postgres's nights, to see that the API answers in a shape that can be read.
+    pub async fn try_once(&self) -> Result<()> {
+        const NIGHTS_TRIED: usize = 3;
+        for night in self
+            .source
+            .sample(Stratum::Uniform, NIGHTS_TRIED, horizon(jiff::Timestamp::now()))
+            .await?
+        {
+            let room = self.source.rows(&[Key::Room(night.id().clone())]).await?.pop();
+            if let Some((hotel, date)) =
+                room.and_then(|(_, room)| room.parent().cloned()).zip(night.date())
+            {
+                self.view(&Probe { hotel, room: night.id().clone(), date, uniform: false }).await?;
+            }
+        }
+        Ok(())
     }
 
     /// None if the room is not shown.

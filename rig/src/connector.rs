@@ -1,10 +1,11 @@
-//! The trial's Debezium connector: the shipped configuration, under the trial's names.
+//! The trial's Debezium connector: the shipped configuration, under the trial's names. With
+//! direct capture these act on lastroom's own reader, or do nothing.
 
 use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::{Pipeline, eventually, http, stack_address};
+use crate::{Mode, Pipeline, eventually, http, stack_address};
 
 impl Pipeline {
     pub fn connector_url(&self) -> Result<String> {
@@ -13,8 +14,18 @@ impl Pipeline {
 
     /// Registers the connector, or restarts it with these changes.
     pub async fn configure_connector(&self, changes: &[(&str, &str)]) -> Result<()> {
-        let mut config: Value =
-            serde_json::from_str(include_str!("../../deploy/kafka/connector.json"))?;
+        self.register_connector(
+            serde_json::from_str(include_str!("../../deploy/kafka/connector.json"))?,
+            changes,
+        )
+        .await
+    }
+
+    pub async fn register_connector(
+        &self,
+        mut config: Value,
+        changes: &[(&str, &str)],
+    ) -> Result<()> {
         for key in ["database.dbname", "slot.name", "publication.name", "topic.prefix"] {
             config[key] = json!(self.name);
         }
@@ -26,6 +37,9 @@ impl Pipeline {
     }
 
     pub async fn await_streaming(&self) -> Result<()> {
+        if self.mode != Mode::Debezium {
+            return Ok(());
+        }
         self.await_true(&format!(
             "exists (select from pg_replication_slots join pg_stat_replication on pid = active_pid
                      where slot_name = '{}' and state = 'streaming')",
@@ -35,11 +49,17 @@ impl Pipeline {
     }
 
     pub async fn pause_connector(&self) -> Result<()> {
+        if self.mode != Mode::Debezium {
+            return self.pause_direct_capture().await;
+        }
         self.ask_connect(Method::PUT, "/pause", None).await?;
         self.await_connector(|status| status["tasks"][0]["state"] == "PAUSED").await
     }
 
     pub async fn stop_connector(&self) -> Result<()> {
+        if self.mode != Mode::Debezium {
+            return self.pause_direct_capture().await;
+        }
         self.ask_connect(Method::PUT, "/stop", None).await?;
         self.await_connector(|status| {
             status["connector"]["state"] == "STOPPED" && status["tasks"] == json!([])
@@ -48,6 +68,9 @@ impl Pipeline {
     }
 
     pub async fn resume_connector(&self) -> Result<()> {
+        if self.mode != Mode::Debezium {
+            return simulator::faults::pause_direct_capture(&self.pool, false).await;
+        }
         self.ask_connect(Method::PUT, "/resume", None).await.map(drop)
     }
 
@@ -56,8 +79,17 @@ impl Pipeline {
         self.ask_connect(Method::DELETE, "/offsets", None).await.map(drop)
     }
 
-    pub(crate) async fn delete_connector(&self) -> Result<()> {
+    pub async fn delete_connector(&self) -> Result<()> {
         self.ask_connect(Method::DELETE, "", None).await.map(drop)
+    }
+
+    async fn pause_direct_capture(&self) -> Result<()> {
+        simulator::faults::pause_direct_capture(&self.pool, true).await?;
+        self.await_true(&format!(
+            "not active from pg_replication_slots where slot_name = '{}'",
+            self.name
+        ))
+        .await
     }
 
     async fn await_connector(&self, is_there: impl Fn(&Value) -> bool) -> Result<()> {
@@ -71,6 +103,9 @@ impl Pipeline {
 
     /// Connect refuses requests while it rebalances, as it does whenever any trial begins or ends.
     async fn ask_connect(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value> {
+        if self.mode != Mode::Debezium {
+            return Ok(Value::Null);
+        }
         eventually(async || {
             let mut request = http().request(method.clone(), self.connector_url()? + path);
             if let Some(body) = body {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Pipeline, eventually};
+use crate::{Mode, Pipeline, eventually};
 
 const KEYS_PER_READ_MAX: usize = 2000;
 const DIFFERENCES_SHOWN: usize = 6;
@@ -52,7 +52,11 @@ impl Pipeline {
         Ok(&cached ^ &stored)
     }
 
+    /// Without Kafka there is no topic to differ.
     pub async fn enriched_differences(&self) -> Result<Lines> {
+        if self.mode == Mode::Direct {
+            return Ok(Lines::new());
+        }
         let published = self.topics.folded("enriched").await?;
         let published: Lines = published.iter().map(|value| words(value, &JOINED_FIELDS)).collect();
         Ok(&published ^ &self.stored_lines(JOIN).await?)
@@ -84,10 +88,19 @@ impl Pipeline {
             .collect())
     }
 
-    async fn cached_lines(&self) -> Result<Lines> {
-        let mut keys: Vec<String> = self.tell_redis(&["KEYS", "lastroom:1:{[0-9]*"]).await?;
+    pub async fn cached_lines(&self) -> Result<Lines> {
+        let (own, mut lines) = ([self.redis.port], Lines::new());
+        for port in if self.redis_ports.is_empty() { &own[..] } else { &self.redis_ports } {
+            lines.append(&mut Self::lines_at(*port).await?);
+        }
+        Ok(lines)
+    }
+
+    async fn lines_at(port: u16) -> Result<Lines> {
+        let mut keys: Vec<String> =
+            Self::tell_redis_at(port, &["KEYS", "lastroom:1:{[0-9]*"]).await?;
         keys.retain(|key| !key.contains("}:months:"));
-        let (mut connection, mut lines) = (self.redis_connection().await?, Vec::new());
+        let (mut connection, mut lines) = (Self::redis_connection(port).await?, Vec::new());
         for keys in keys.chunks(KEYS_PER_READ_MAX) {
             let mut pipeline = redis::pipe();
             keys.iter().for_each(|key| _ = pipeline.hgetall(key));
@@ -111,6 +124,8 @@ fn line(key: &str, field: &str, value: &str) -> Option<String> {
     let row = |fields: &[&str]| {
         Some(format!("{kind} {id} {}", words(&serde_json::from_str(text).ok()?, fields)))
     };
+    // What follows a tab is passed through, and has tests of its own.
+    let text = text.split('\t').next()?;
     match kind {
         "hotel" => row(&["city_id", "active", "stars", "name"]),
         "room" => row(&["hotel_id", "active", "max_guests", "name"]),

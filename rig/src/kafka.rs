@@ -14,7 +14,7 @@ use rdkafka::{
 };
 use serde_json::Value;
 
-use crate::{eventually, stack_address};
+use crate::eventually;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const PARTITIONS: i32 = 4;
@@ -26,10 +26,10 @@ pub struct Topics {
 }
 
 impl Topics {
-    pub(crate) fn new(prefix: &str) -> Result<Self> {
-        let (brokers, mut config) = (stack_address("KAFKA_BROKERS")?, ClientConfig::new());
-        config.set("bootstrap.servers", &brokers);
-        Ok(Self { prefix: prefix.into(), brokers, config })
+    pub fn new(prefix: &str, brokers: &str) -> Self {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", brokers);
+        Self { prefix: prefix.into(), brokers: brokers.into(), config }
     }
 
     fn full(&self, topic: &str) -> String {
@@ -105,6 +105,14 @@ impl Topics {
 
     /// The last value of each key, less the tombstones.
     pub async fn folded(&self, topic: &str) -> Result<Vec<Value>> {
+        self.folded_bytes(topic)
+            .await?
+            .iter()
+            .map(|bytes| Ok(serde_json::from_slice(bytes)?))
+            .collect()
+    }
+
+    pub async fn folded_bytes(&self, topic: &str) -> Result<Vec<Vec<u8>>> {
         eventually(async || {
             let mut config = self.config.clone();
             config
@@ -130,7 +138,7 @@ async fn deliver(producer: &FutureProducer, record: FutureRecord<'_, [u8], [u8]>
     producer.send(record, REQUEST_TIMEOUT).await.map(drop).map_err(|(error, _)| error.into())
 }
 
-fn fold(consumer: &BaseConsumer) -> Result<Vec<Value>> {
+fn fold(consumer: &BaseConsumer) -> Result<Vec<Vec<u8>>> {
     let (mut last, mut ended) = (HashMap::new(), [false; PARTITIONS as usize]);
     while ended.contains(&false) {
         match consumer.poll(REQUEST_TIMEOUT).context("the topic does not answer")? {
@@ -141,5 +149,5 @@ fn fold(consumer: &BaseConsumer) -> Result<Vec<Value>> {
             Err(error) => return Err(error.into()),
         }
     }
-    last.into_values().flatten().map(|bytes| Ok(serde_json::from_slice(&bytes)?)).collect()
+    Ok(last.into_values().flatten().collect())
 }

@@ -16,8 +16,8 @@ pub use self::{
     bookings::Bookings,
     contents::Lines,
     kafka::Topics,
-    pipeline::{Pipeline, Plan, TOKEN},
-    process::{Process, Server, free_port},
+    pipeline::{Mode, Pipeline, Plan, TOKEN},
+    process::{Process, Server, Usage, free_port},
     program::{Instance, Ran},
     wait::{PATIENCE, eventually, within},
 };
@@ -27,7 +27,7 @@ pub fn root() -> &'static std::path::Path {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("a crate has a parent")
 }
 
-fn stack_address(name: &str) -> anyhow::Result<String> {
+pub fn stack_address(name: &str) -> anyhow::Result<String> {
     use anyhow::Context;
     std::env::var(name).with_context(|| format!("{name} is not set: run this through ./dev"))
 }

@@ -16,8 +16,19 @@ const CONNECTIONS_MAX: u32 = 10;
 const LOG_LINES_SHOWN: usize = 40;
 const ROOMS_PER_HOTEL: u32 = 4;
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Debezium,
+    /// With no Kafka at all.
+    Direct,
+    DirectWithKafka,
+}
+
 #[derive(Clone, Debug)]
 pub struct Plan {
+    pub mode: Mode,
+    /// The database is left empty, and no connector is registered.
+    pub bare: bool,
     /// Seeded before the connector starts, with four rooms each.
     pub hotels: u32,
     pub nights: u32,
@@ -29,22 +40,33 @@ pub struct Plan {
 
 impl Default for Plan {
     fn default() -> Self {
-        Self { hotels: 15, nights: 20, own_postgres: false, settings: Vec::new() }
+        Self {
+            mode: Mode::Debezium,
+            bare: false,
+            hotels: 15,
+            nights: 20,
+            own_postgres: false,
+            settings: Vec::new(),
+        }
     }
 }
 
 pub struct Pipeline {
     /// Of the database, the slot, the publication and the connector, and the prefix of its topics.
     pub name: String,
+    pub mode: Mode,
     pub folder: PathBuf,
     pub database_url: Url,
     pub pool: PgPool,
     pub postgres: Option<Server>,
     pub redis: Server,
+    /// Where the cache is compared with Postgres, if not in `redis`.
+    pub redis_ports: Vec<u16>,
     pub topics: Topics,
     pub api_port: u16,
     pub hotels_api_port: u16,
-    pub settings: Vec<(String, String)>,
+    /// Of every lastroom that is started from now on.
+    pub environment: Vec<(String, String)>,
 }
 
 impl Pipeline {
@@ -52,12 +74,14 @@ impl Pipeline {
     pub async fn run<T>(plan: Plan, trial: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let mut pipeline = Self::create(&plan).await?;
         let outcome = async {
-            pipeline.cli(&["migrate", "--reference-schema"]).await?.expect(0)?;
-            let seed =
-                Seed { hotels: plan.hotels, rooms_per_hotel: ROOMS_PER_HOTEL, nights: plan.nights };
-            seed.apply(&pipeline.pool).await?;
-            pipeline.configure_connector(&[]).await?;
-            pipeline.await_streaming().await?;
+            for (setting, value) in &plan.settings {
+                pipeline.set(setting, value);
+            }
+            if !plan.bare {
+                pipeline.create_tables(plan.hotels, plan.nights).await?;
+                pipeline.configure_connector(&[]).await?;
+                pipeline.await_streaming().await?;
+            }
             trial(&mut pipeline).await
         };
         let outcome = outcome.await.map_err(|error| {
@@ -70,6 +94,11 @@ impl Pipeline {
         });
         let removed = pipeline.remove().await;
         outcome.and_then(|value| removed.map(|()| value))
+    }
+
+    pub async fn create_tables(&self, hotels: u32, nights: u32) -> Result<()> {
+        self.cli(&["migrate", "--reference-schema"]).await?.expect(0)?;
+        Seed { hotels, rooms_per_hotel: ROOMS_PER_HOTEL, nights }.apply(&self.pool).await.map(drop)
     }
 
     async fn create(plan: &Plan) -> Result<Self> {
@@ -85,17 +114,17 @@ impl Pipeline {
         }
         database_url.set_path(&name);
         let pool = PgPoolOptions::new().max_connections(CONNECTIONS_MAX);
-        let settings =
-            plan.settings.iter().map(|(key, value)| (key.to_string(), value.to_string()));
         let pipeline = Self {
             pool: pool
                 .acquire_timeout(Duration::from_secs(10))
                 .connect_lazy(database_url.as_str())?,
             redis: Server::new("redis", free_port()?, &[], &folder).await?,
-            topics: Topics::new(&name)?,
+            topics: Topics::new(&name, &stack_address("KAFKA_BROKERS")?),
             api_port: free_port()?,
             hotels_api_port: free_port()?,
-            settings: settings.collect(),
+            environment: Vec::new(),
+            redis_ports: Vec::new(),
+            mode: plan.mode,
             name,
             folder,
             database_url,
@@ -107,7 +136,7 @@ impl Pipeline {
 
     async fn remove(self) -> Result<()> {
         self.delete_connector().await?;
-        self.topics.delete_all().await?;
+        Topics::new(&self.name, &stack_address("KAFKA_BROKERS")?).delete_all().await?;
         if self.postgres.is_none() {
             self.drop_slot().await?;
             self.administer(&format!("drop database {} with (force)", self.name)).await?;
@@ -161,17 +190,21 @@ impl Pipeline {
         format!("redis://127.0.0.1:{}", self.redis.port)
     }
 
-    pub async fn redis_connection(&self) -> Result<redis::aio::MultiplexedConnection> {
+    pub async fn redis_connection(port: u16) -> Result<redis::aio::MultiplexedConnection> {
         let config =
             redis::AsyncConnectionConfig::new().set_response_timeout(Some(crate::PATIENCE));
         let config = config.set_connection_timeout(Some(crate::PATIENCE));
-        Ok(redis::Client::open(self.redis_url())?
+        Ok(redis::Client::open(("127.0.0.1", port))?
             .get_multiplexed_async_connection_with_config(&config)
             .await?)
     }
 
     pub async fn tell_redis<T: FromRedisValue>(&self, words: &[&str]) -> Result<T> {
-        let mut connection = self.redis_connection().await?;
+        Self::tell_redis_at(self.redis.port, words).await
+    }
+
+    pub async fn tell_redis_at<T: FromRedisValue>(port: u16, words: &[&str]) -> Result<T> {
+        let mut connection = Self::redis_connection(port).await?;
         Ok(redis::cmd(words[0]).arg(&words[1..]).query_async(&mut connection).await?)
     }
 

@@ -56,18 +56,37 @@ impl Process {
         eventually(async || self.child.try_wait()?.context("the process is still running")).await
     }
 
-    pub fn cpu_seconds(&self) -> Result<f64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        let fields = stat.rsplit_once(") ").context("no name in stat")?.1.split(' ');
-        let ticks: Result<f64, _> = fields.skip(11).take(2).map(str::parse::<f64>).sum();
-        Ok(ticks? / CLOCK_TICKS_PER_SECOND)
+    pub fn usage(&self) -> Result<Usage> {
+        Usage::of(self.child.id())
     }
+}
 
-    pub fn peak_resident_bytes(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    pub cpu_seconds: f64,
+    pub resident_mb: f64,
+    pub peak_resident_mb: f64,
+    pub threads: f64,
+}
+
+impl Usage {
+    pub fn of(pid: u32) -> Result<Self> {
+        let [stat, status] =
+            ["stat", "status"].map(|file| fs::read_to_string(format!("/proc/{pid}/{file}")));
+        let (stat, status) = (stat?, status?);
+        let ticks =
+            stat.rsplit_once(") ").context("no name in stat")?.1.split(' ').skip(11).take(2);
+        let number = |name| {
+            let line = status.lines().find_map(|line| line.strip_prefix(name)).context(name)?;
+            anyhow::Ok(line.trim_end_matches("kB").trim().parse::<f64>()?)
+        };
+        Ok(Self {
+            cpu_seconds: ticks.map(str::parse::<f64>).sum::<Result<f64, _>>()?
+                / CLOCK_TICKS_PER_SECOND,
+            resident_mb: number("VmRSS:")? * 1024.0 / 1e6,
+            peak_resident_mb: number("VmHWM:")? * 1024.0 / 1e6,
+            threads: number("Threads:")?,
+        })
     }
 }
 
@@ -90,11 +109,11 @@ pub struct Server {
 }
 
 impl Server {
-    /// `peers` are ports by the names that the stack's scripts give them.
+    /// `peers` are ports and files, by the names that the stack's scripts give them.
     pub async fn new(
         kind: &'static str,
         port: u16,
-        peers: &[(&str, u16)],
+        peers: &[(&str, &dyn std::fmt::Display)],
         logs: &Path,
     ) -> Result<Self> {
         let name = format!("{kind}-{:08x}", rand::random::<u32>());

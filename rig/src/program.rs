@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
-use crate::{PATIENCE, Pipeline, Process, TOKEN, eventually, free_port, http};
+use crate::{Mode, PATIENCE, Pipeline, Process, TOKEN, eventually, free_port, http};
 
 pub struct Instance {
     pub process: Process,
@@ -62,9 +62,13 @@ fn program() -> Result<PathBuf> {
     places.find(|path| path.is_file()).context("the lastroom program has not been built")
 }
 
+fn variable(setting: &str) -> String {
+    format!("LASTROOM_{}", setting.replace('.', "__").to_uppercase())
+}
+
 impl Pipeline {
     pub fn set(&mut self, setting: &str, value: impl ToString) {
-        self.settings.push((setting.into(), value.to_string()));
+        self.environment.push((variable(setting), value.to_string()));
     }
 
     fn command(&self) -> Result<Command> {
@@ -73,7 +77,14 @@ impl Pipeline {
             ("postgres.slot", self.name.clone()),
             ("postgres.publication", self.name.clone()),
             ("redis.url", self.redis_url()),
-            ("kafka.brokers", self.topics.brokers.clone()),
+            (
+                "postgres.capture",
+                if self.mode == Mode::Debezium { "debezium" } else { "direct" }.into(),
+            ),
+            (
+                "kafka.brokers",
+                if self.mode == Mode::Direct { String::new() } else { self.topics.brokers.clone() },
+            ),
             ("kafka.debezium_prefix", self.name.clone()),
             ("kafka.prefix", self.name.clone()),
             ("http.listen", format!("127.0.0.1:{}", self.api_port)),
@@ -81,13 +92,11 @@ impl Pipeline {
             ("hotels_api.listen", format!("127.0.0.1:{}", self.hotels_api_port)),
             ("hotels_api.url", format!("http://127.0.0.1:{}", self.hotels_api_port)),
         ];
-        let changed =
-            self.settings.iter().map(|(setting, value)| (setting.as_str(), value.clone()));
         let mut command = Command::new(program()?);
-        for (setting, value) in addresses.into_iter().chain(changed) {
-            command.env(format!("LASTROOM_{}", setting.replace('.', "__").to_uppercase()), value);
-        }
-        command.env_remove("LASTROOM_CONFIG");
+        command.current_dir(&self.folder).env_remove("LASTROOM_CONFIG");
+        command
+            .envs(addresses.map(|(setting, value)| (variable(setting), value)))
+            .envs(self.environment.clone());
         Ok(command)
     }
 

@@ -107,9 +107,12 @@ pub fn explained(error: sqlx::Error) -> anyhow::Error {
     match error {
         sqlx::Error::PoolTimedOut => anyhow!("cannot reach Postgres within {CONNECT_TIMEOUT:?}"),
         sqlx::Error::Database(error) if error.code().as_deref() == Some(UNDEFINED_TABLE) => {
-            let flag =
-                if error.message().contains("lastroom.") { "" } else { " --reference-schema" };
-            anyhow!("Postgres: {}; `lastroom migrate{flag}` creates it", error.message())
+            let hint = if error.message().contains("lastroom.") {
+                "; `lastroom migrate` creates it"
+            } else {
+                ""
+            };
+            anyhow!("Postgres: {}{hint}", error.message())
         }
         sqlx::Error::Database(error) => anyhow!("Postgres: {}", error.message()),
         error => anyhow!("Postgres: {error}"),

@@ -52,6 +52,17 @@ impl Ledger {
         apply(&self.pool, sqlx::migrate!("../migrations/lastroom"), "lastroom.migrations").await
     }
 
+    pub async fn require_migrated(&self) -> Result<()> {
+        let applied = self
+            .all::<usize>(sqlx::query_scalar("select to_jsonb(count(*)) from lastroom.migrations"))
+            .await?;
+        anyhow::ensure!(
+            applied[0] >= sqlx::migrate!("../migrations/lastroom").iter().count(),
+            "they are those of an older release"
+        );
+        Ok(())
+    }
+
     /// `pool` is the source's, which may be another database.
     pub async fn migrate_reference_schema(pool: &PgPool) -> Result<()> {
         apply(pool, sqlx::migrate!("../migrations/reference"), "lastroom.reference_migrations")

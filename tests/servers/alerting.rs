@@ -34,7 +34,8 @@ async fn lost_changes_raise_the_metric_and_one_alert_and_heal_unasked() -> Resul
         pipeline.set("http.token", std::env::var("LASTROOM_TOKEN")?);
         let (_lastroom, (channel_port, notices)) =
             (pipeline.start_healthy().await?, channel().await?);
-        let peers = [("LASTROOM_PORT", pipeline.api_port), ("CHANNEL_PORT", channel_port)];
+        let peers: [(_, &dyn std::fmt::Display); _] =
+            [("LASTROOM_PORT", &pipeline.api_port), ("CHANNEL_PORT", &channel_port)];
         let alertmanager =
             Server::new("alertmanager", free_port()?, &peers, &pipeline.folder).await?;
         let prometheus = Prometheus::start(pipeline, alertmanager.port).await?;

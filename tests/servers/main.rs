@@ -3,10 +3,17 @@
 mod alerting;
 mod api;
 mod browser;
+mod certificates;
 mod commands;
 mod console;
+mod debezium_formats;
+mod direct;
 mod drills;
 mod evidence;
 mod fence;
+mod hotels_api;
+mod own_redis;
+mod own_schema;
+mod own_servers;
 mod prometheus;
 mod write_script;

@@ -21,8 +21,10 @@ fn version(rng: &mut StdRng) -> Version {
 async fn the_script_admits_exactly_what_the_rule_admits() -> Result<()> {
     Pipeline::run(Plan { hotels: 0, ..Plan::default() }, async |pipeline| {
         let settings = cache::Settings { url: pipeline.redis_url().into(), ..Default::default() };
-        let (cache, mut raw) =
-            (Redis::new(&settings)?.connect().await?, pipeline.redis_connection().await?);
+        let (cache, mut raw) = (
+            Redis::new(&settings)?.connect().await?,
+            Pipeline::redis_connection(pipeline.redis.port).await?,
+        );
         let (rng, cell) = (&mut StdRng::seed_from_u64(7), Cell::of(&Key::Hotel(1.into())));
         let key = format!("lastroom:1:{}", cell.hash);
         for _ in 0..4000 {

@@ -108,6 +108,20 @@ impl Kafka {
 
     /// Creates those of lastroom's own topics that are missing.
     pub async fn create_own_topics(&self) -> Result<()> {
+        match self.create(false).await?.pop() {
+            Some((name, error)) => bail!(
+                "cannot create the topic {name}: {error}; `lastroom doctor` gives the command for someone who may"
+            ),
+            None => Ok(()),
+        }
+    }
+
+    pub async fn uncreatable_topics(&self) -> Result<Vec<(String, RDKafkaErrorCode)>> {
+        self.create(true).await
+    }
+
+    /// Returns those that were refused.
+    async fn create(&self, only_ask: bool) -> Result<Vec<(String, RDKafkaErrorCode)>> {
         let names = self.names.own();
         let present = self.layout(&names).await?;
         let missing: Vec<_> = (names.iter().filter(|name| !present.contains_key(*name)))
@@ -118,21 +132,14 @@ impl Kafka {
             })
             .collect();
         if missing.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let admin: AdminClient<DefaultClientContext> = self.config(&[]).create()?;
         let options = AdminOptions::new().request_timeout(Some(REQUEST_TIMEOUT * 2));
-        for outcome in
-            admin.create_topics(&missing, &options.operation_timeout(Some(REQUEST_TIMEOUT))).await?
-        {
-            match outcome {
-                Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
-                Err((name, error)) => bail!(
-                    "cannot create the topic {name}: {error}; `lastroom doctor` gives the command for someone who may"
-                ),
-            }
-        }
-        Ok(())
+        let options = options.operation_timeout(Some(REQUEST_TIMEOUT)).validate_only(only_ask);
+        let refused =
+            admin.create_topics(&missing, &options).await?.into_iter().filter_map(Result::err);
+        Ok(refused.filter(|(_, error)| *error != RDKafkaErrorCode::TopicAlreadyExists).collect())
     }
 
     async fn ask<T: Send + 'static>(

@@ -32,6 +32,10 @@ impl Record<'_> {
         self.0.offset()
     }
 
+    pub fn time_ms(&self) -> Option<i64> {
+        self.0.timestamp().to_millis()
+    }
+
     pub fn key(&self) -> Option<&[u8]> {
         self.0.key()
     }

@@ -19,7 +19,7 @@ pub async fn slot_loss(trial: &mut Trial<'_>) -> Result<()> {
     trial.await_unfresh().await?;
     restart_from_now(trial.pipeline).await?;
     trial.fault_ends();
-    trial.pipeline.await_sign("lost_beat").await
+    trial.pipeline.await_sign(trial.by_mode("lost_beat", "slot_gap")).await
 }
 
 /// No beat is lost, since none is sent.
@@ -31,7 +31,7 @@ pub async fn slot_loss_while_down(trial: &mut Trial<'_>) -> Result<()> {
     restart_from_now(trial.pipeline).await?;
     trial.fault_ends();
     trial.start_worker().await?;
-    trial.pipeline.await_sign("unwatched_restart").await
+    trial.pipeline.await_sign(trial.by_mode("unwatched_restart", "slot_gap")).await
 }
 
 /// The connector must be stopped. It gets a new slot, and takes no snapshot.
@@ -55,7 +55,8 @@ pub async fn paused(trial: &mut Trial<'_>) -> Result<()> {
 
 pub async fn wal_bloat(trial: &mut Trial<'_>) -> Result<()> {
     let pipeline = &*trial.pipeline;
-    let peers = [("LASTROOM_PORT", pipeline.api_port), ("ALERTMANAGER_PORT", free_port()?)];
+    let peers: [(_, &dyn std::fmt::Display); _] =
+        [("LASTROOM_PORT", &pipeline.api_port), ("ALERTMANAGER_PORT", &free_port()?)];
     let prometheus = Server::new("prometheus", free_port()?, &peers, &pipeline.folder).await?;
     trial.stop_bookings().await?;
     trial.pipeline.sql("create table uncaptured (n int)").await?;

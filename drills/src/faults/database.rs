@@ -25,7 +25,7 @@ pub async fn crash(trial: &mut Trial<'_>) -> Result<()> {
 pub async fn promoted_standby(trial: &mut Trial<'_>) -> Result<()> {
     let port = postgres(trial.pipeline)?.port;
     let mut standby =
-        Server::new("standby", free_port()?, &[("PRIMARY_PORT", port)], &trial.pipeline.folder)
+        Server::new("standby", free_port()?, &[("PRIMARY_PORT", &port)], &trial.pipeline.folder)
             .await?;
     standby.crash();
     trial.pipeline.sql(&format!("update inventory set price = 555 where room_id = {ROOM}")).await?;

@@ -11,7 +11,7 @@ async fn await_instances(trial: &Trial<'_>, count: usize) -> Result<()> {
     eventually(async || {
         let listed: usize =
             trial.pipeline.tell_redis(&["ZCARD", "lastroom:1:{state}:instances"]).await?;
-        ensure!(listed == count, "{listed} speed instances are listed");
+        ensure!(listed == trial.by_mode(count, 0), "{listed} speed instances are listed");
         Ok(())
     })
     .await

@@ -12,7 +12,13 @@ async fn tell(trial: &Trial<'_>, words: &str) -> Result<()> {
 
 async fn await_failures(trial: &Trial<'_>) -> Result<()> {
     trial.workers[0]
-        .await_metric("lastroom_task_failures_total{task=\"speed\"}", |count| count >= 4.0)
+        .await_metric(
+            &format!(
+                "lastroom_task_failures_total{{task=\"{}\"}}",
+                trial.by_mode("speed", "capture")
+            ),
+            |count| count >= 4.0,
+        )
         .await
 }
 
@@ -27,17 +33,14 @@ pub async fn rollback(trial: &mut Trial<'_>) -> Result<()> {
     trial.pipeline.redis.start().await?;
     trial.fault_ends();
     trial.await_sold_out().await?;
-    trial.expect_only(&[]).await
+    trial.expect_only(trial.by_mode(&[], &["slot_gap", "redis_failover"])).await
 }
 
 /// The node is demoted and then promoted again, with the data of a replica that had fallen behind.
 pub async fn failover(trial: &mut Trial<'_>) -> Result<()> {
     let replica = Server::new("redis", free_port()?, &[], &trial.pipeline.folder).await?;
     let tell_replica = async |words: &str| {
-        let mut cli = tokio::process::Command::new("redis-cli");
-        let told =
-            cli.args(["-p", &replica.port.to_string()]).args(words.split(' ')).output().await?;
-        anyhow::Ok(String::from_utf8(told.stdout)?)
+        Pipeline::tell_redis_at::<String>(replica.port, &words.split(' ').collect::<Vec<_>>()).await
     };
     let is_linked = |info: String| {
         info.contains("master_link_status:up").then_some(()).ok_or(anyhow::anyhow!(info))
@@ -78,11 +81,7 @@ pub async fn full(trial: &mut Trial<'_>) -> Result<()> {
     tell(trial, "CONFIG SET maxmemory 0").await?;
     trial.fault_ends();
     trial.await_sold_out().await?;
-    ensure!(
-        trial.pipeline.topics.written("dead-letters").await? == 0,
-        "records were dead-lettered"
-    );
-    Ok(())
+    trial.pipeline.expect("not exists (select from lastroom.dead_letters)").await
 }
 
 pub async fn evicts(trial: &mut Trial<'_>) -> Result<()> {

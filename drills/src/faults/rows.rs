@@ -104,6 +104,9 @@ pub async fn decimals(trial: &mut Trial<'_>) -> Result<()> {
     trial.pipeline.cli(&["replay", "--since", "1h"]).await?.expect(0)?;
     Pipeline::expect_none("after a window, Redis", &trial.pipeline.differences().await?)?;
 
+    if trial.pipeline.mode != rig::Mode::Debezium {
+        return Ok(());
+    }
     trial.fault_begins();
     trial.pipeline.configure_connector(&[("decimal.handling.mode", "double")]).await?;
     eventually(async || {

@@ -58,8 +58,15 @@ impl Source {
         publication_fix(&self.primary, &self.settings.publication, &*self.mapping().await?).await
     }
 
+    /// Only for the instance that keeps the mark.
     pub async fn prepare_slot(&self) -> Result<Prepared> {
         let (mapping, mut gap) = (self.mapping().await?, None);
+        // A frozen instance has lost its lease, but would hold the slot for another minute.
+        let evict = sqlx::query(
+            "select pg_terminate_backend(pid, 2000) from pg_replication_slots join pg_stat_activity on pid = active_pid
+             where slot_name = $1 and database = current_database() and application_name = 'lastroom'",
+        );
+        evict.bind(self.slot_name()).execute(&self.primary).await.map_err(explained)?;
         if let Some(fix) = self.publication_fix().await? {
             for map in Table::ALL.map(|table| mapping.of(table)) {
                 // Postgres would refuse the user's own updates of a published table that has none.

@@ -21,7 +21,10 @@ impl Term<'_> {
         let now = self.speed.redis.connect().await?.trust().await?.now;
         let reader = self.speed.source.slot().await?.and_then(|slot| slot.reader);
         let beat = Beat::after(self.progress().sent, now, reader);
-        self.speed.source.emit(Beat::PREFIX, &serde_json::to_string(&beat)?).await?;
+        self.speed
+            .source
+            .emit(&Beat::prefix(self.speed.source.slot_name()), &serde_json::to_string(&beat)?)
+            .await?;
         self.progress().sent = beat.number;
         Ok(())
     }
@@ -51,9 +54,9 @@ impl Term<'_> {
     }
 
     async fn read_beats(&self, reader: &Reader, chain: &mut Chain) -> Result<usize> {
-        let mut beats = Vec::new();
+        let (mut beats, prefix) = (Vec::new(), Beat::prefix(self.speed.source.slot_name()));
         let count = reader.drain(MESSAGES_PER_READ_MAX, |record| {
-            beats.extend(record.value().and_then(decode));
+            beats.extend(record.value().and_then(|value| decode(value, &prefix)));
         })?;
         for (lsn, beat) in beats {
             let Some(reports) = chain.link(&beat) else { continue };
@@ -67,8 +70,8 @@ impl Term<'_> {
     }
 }
 
-fn decode(value: &[u8]) -> Option<(u64, Beat)> {
-    let (lsn, content) = debezium::message(value, Beat::PREFIX)?;
+fn decode(value: &[u8], prefix: &str) -> Option<(u64, Beat)> {
+    let (lsn, content) = debezium::message(value, prefix)?;
     Some((lsn, Beat::decode(&content)?))
 }
 

@@ -26,7 +26,10 @@ pub struct Beat {
 }
 
 impl Beat {
-    pub const PREFIX: &str = "lastroom.beat";
+    /// Every slot of a database carries every message, those of another pipeline too.
+    pub fn prefix(slot: &str) -> String {
+        format!("lastroom.beat.{slot}")
+    }
 
     pub fn decode(content: &[u8]) -> Option<Self> {
         serde_json::from_slice::<Self>(content).ok().filter(|beat| beat.format == FORMAT_VERSION)

@@ -195,7 +195,8 @@ impl Session<'_> {
         match item {
             Item::Reached(lsn) => self.reached = self.reached.max(lsn),
             Item::Message { prefix, content, lsn } => {
-                let beat = Beat::decode(&content).filter(|_| prefix == Beat::PREFIX);
+                let beat = Beat::decode(&content)
+                    .filter(|_| prefix == Beat::prefix(self.applier.speed.source.slot_name()));
                 self.beat = beat.map(|beat| (beat.at, lsn)).or(self.beat);
             }
             Item::Change { decoded: Decoded::Rows(table, changed), lsn, transaction } => {

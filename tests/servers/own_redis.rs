@@ -1,0 +1,144 @@
+//! Redis as users run it.
+
+use anyhow::{Result, ensure};
+use rig::{Bookings, Mode, Pipeline, Plan, Server, eventually, free_port};
+
+use crate::{certificates, own_servers::expect_refused};
+
+async fn tell(server: &Server, words: &str) -> Result<String> {
+    let reply: redis::Value =
+        Pipeline::tell_redis_at(server.port, &words.split(' ').collect::<Vec<_>>()).await?;
+    Ok(format!("{reply:?}"))
+}
+
+async fn await_reply(server: &Server, words: &str, part: &str) -> Result<()> {
+    eventually(async || {
+        let reply = tell(server, words).await?;
+        ensure!(reply.contains(part), "{words} answers {reply}");
+        Ok(())
+    })
+    .await
+}
+
+async fn expect_healed(pipeline: &Pipeline, mut bookings: Bookings) -> Result<()> {
+    pipeline.await_cause("healthy").await?;
+    bookings.stop().await?;
+    pipeline.await_converged().await?;
+    for command in ["audit", "check"] {
+        pipeline.cli(&[command]).await?.expect(0)?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn tls_and_the_documented_acl() -> Result<()> {
+    Pipeline::run(Plan { mode: Mode::Direct, ..Plan::default() }, async |pipeline| {
+        let (files, port) = (certificates::make(&pipeline.folder).await?, free_port()?);
+        let pem = files.server.display();
+        tell(&pipeline.redis, &format!("CONFIG SET tls-cert-file {pem} tls-key-file {pem} tls-auth-clients no tls-port {port}")).await?;
+        let documented = include_str!("../../docs/own-servers.md").lines().find(|line| line.starts_with("ACL SETUSER")).unwrap();
+        tell(&pipeline.redis, &documented.replace("PASSWORD", "right-secret")).await?;
+        pipeline.environment.push(("SSL_CERT_FILE".into(), files.authority.display().to_string()));
+        pipeline.set("redis.url", format!("rediss://lastroom:right-secret@localhost:{port}"));
+        let _lastroom = pipeline.start_healthy().await?;
+        expect_healed(pipeline, Bookings::start(pipeline, 100.0, 1.0).await?).await?;
+        assert_eq!(tell(&pipeline.redis, "ACL LOG").await?, "array([])");
+        pipeline.set("redis.url", format!("rediss://lastroom:wrong-secret@localhost:{port}"));
+        expect_refused(pipeline, "redis_down", &[&port.to_string(), "uthentication"]).await
+    })
+    .await
+}
+
+#[tokio::test]
+async fn sentinel_fails_over_under_bookings() -> Result<()> {
+    Pipeline::run(Plan::default(), async |pipeline| {
+        let (folder, primary) = (pipeline.folder.clone(), pipeline.redis.port);
+        let replica = Server::new("redis", free_port()?, &[], &folder).await?;
+        tell(&pipeline.redis, "CONFIG SET repl-diskless-sync-delay 0").await?;
+        tell(&replica, &format!("REPLICAOF 127.0.0.1 {primary}")).await?;
+        await_reply(&replica, "INFO replication", "master_link_status:up").await?;
+        let sentinel =
+            Server::new("sentinel", free_port()?, &[("PRIMARY_PORT", &primary)], &folder).await?;
+        let sentinels = format!(
+            "[redis]\nsentinels = ['redis://127.0.0.1:{}', 'redis://127.0.0.1:{}']",
+            free_port()?,
+            sentinel.port
+        );
+        std::fs::write(folder.join("lastroom.toml"), sentinels)?;
+        pipeline.environment.push(("LASTROOM_CONFIG".into(), "lastroom.toml".into()));
+        pipeline.set("redis.url", "redis://cache");
+        let _lastroom = pipeline.start_healthy().await?;
+        await_reply(&sentinel, "SENTINEL REPLICAS cache", "\"ok\"").await?;
+
+        let bookings = Bookings::start(pipeline, 100.0, 0.5).await?;
+        pipeline.redis.crash();
+        await_reply(&replica, "INFO replication", "role:master").await?;
+        pipeline.redis_ports = vec![replica.port];
+        expect_healed(pipeline, bookings).await
+    })
+    .await
+}
+
+async fn redis_cli(words: &str) -> Result<()> {
+    let ran = tokio::process::Command::new("redis-cli")
+        .args(words.split(' '))
+        .arg("--cluster-yes")
+        .output()
+        .await?;
+    ensure!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stdout));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cluster_converges_through_a_reshard_a_kill_and_a_lost_node() -> Result<()> {
+    Pipeline::run(Plan { hotels: 40, ..Plan::default() }, async |pipeline| {
+        let mut nodes = Vec::new();
+        for _ in 0..3 {
+            nodes.push(
+                Server::new(
+                    "cluster_node",
+                    free_port()?,
+                    &[("BUS_PORT", &free_port()?)],
+                    &pipeline.folder,
+                )
+                .await?,
+            );
+        }
+        pipeline.redis_ports = nodes.iter().map(|node| node.port).collect();
+        let addresses: Vec<_> =
+            nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
+        redis_cli(&format!("--cluster create {}", addresses.join(" "))).await?;
+        pipeline.set("redis.url", format!("redis://{}", addresses[0]));
+        pipeline.set("redis.cluster", true);
+        let (_api, mut speed) =
+            (pipeline.start("api,hotels-api,batch").await?, pipeline.start("speed").await?);
+        pipeline.await_cause("healthy").await?;
+
+        let bookings = Bookings::start(pipeline, 100.0, 0.2).await?;
+        let target: String = Pipeline::tell_redis_at(nodes[0].port, &["CLUSTER", "MYID"]).await?;
+        let reshard = format!(
+            "--cluster reshard {} --cluster-from all --cluster-to {target} --cluster-slots 1500",
+            addresses[0]
+        );
+        let moves = async {
+            for round in 1..=3 {
+                pipeline.sql(&format!("update hotels set city_id = (id + {round}) % 7")).await?;
+                speed.process.signal("KILL")?;
+                speed = pipeline.start("speed").await?;
+            }
+            anyhow::Ok(())
+        };
+        tokio::try_join!(redis_cli(&reshard), moves)?;
+        pipeline.await_cause("healthy").await?;
+
+        // The state is on another node, whose checkpoints cannot show this loss.
+        let holds_state =
+            async |node| tell(node, "KEYS *trust").await.map(|keys| keys.contains("trust"));
+        let lost = usize::from(holds_state(&nodes[0]).await?);
+        nodes[lost].crash();
+        nodes[lost].start().await?;
+        pipeline.await_sign("redis_failover").await?;
+        expect_healed(pipeline, bookings).await
+    })
+    .await
+}
