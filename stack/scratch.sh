@@ -31,6 +31,7 @@ run_secure_kafka() {
   cat "$ROOT/deploy/kafka/broker.properties" - >"$settings" <<TEXT
 listeners=PLAINTEXT://127.0.0.1:$2,SASL_SSL://127.0.0.1:${SECURE_PORT:?},CONTROLLER://127.0.0.1:$CONTROLLER_PORT
 controller.quorum.voters=1@127.0.0.1:$CONTROLLER_PORT
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
 log.dirs=$1
 ssl.keystore.type=PEM
 ssl.keystore.location=${KEY_AND_CERTIFICATE:?}

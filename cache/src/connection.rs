@@ -126,7 +126,7 @@ impl Cache {
 
     pub(crate) async fn ask<T: FromRedisValue>(
         &self,
-        primary: Primary,
+        primary: &Primary,
         command: &Cmd,
     ) -> Result<T> {
         Ok(T::from_redis_value(

@@ -8,7 +8,7 @@ use redis::{
     aio::{ConnectionLike, MultiplexedConnection},
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
-    cluster_routing::{Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr},
+    cluster_routing::{RoutingInfo, SingleNodeRoutingInfo},
 };
 use secrecy::{ExposeSecret, SecretString};
 
@@ -26,8 +26,8 @@ pub(crate) enum Link {
     Cluster(ClusterConnection),
 }
 
-/// A primary, by one of its slots. None stands for the only one.
-pub(crate) type Primary = Option<u16>;
+/// A primary, by its address: a slot may move to another. None stands for the only one.
+pub(crate) type Primary = Option<(String, u16)>;
 
 pub(crate) fn client(setting: &str, url: &SecretString) -> Result<Client> {
     (Client::open(url.expose_secret()).ok())
@@ -100,22 +100,18 @@ impl Link {
         let Self::Cluster(connection) = self else { return Ok(vec![None]) };
         let ranges: Vec<Vec<Value>> =
             redis::cmd("CLUSTER").arg("SLOTS").query_async(connection).await?;
-        let mut by_id = std::collections::BTreeMap::new();
-        for range in ranges {
-            if let [Value::Int(slot), _, Value::Array(node), ..] = range.as_slice()
-                && let Some(Value::BulkString(id)) = node.get(2)
-            {
-                by_id.insert(id.clone(), u16::try_from(*slot).ok());
-            }
-        }
-        Ok(by_id.into_values().collect())
+        let nodes = ranges.into_iter().filter_map(|range| {
+            let mut node = range.into_iter().nth(2)?.into_sequence().ok()?.into_iter();
+            redis::from_redis_value(node.next()?).ok().zip(redis::from_redis_value(node.next()?).ok())
+        });
+        Ok(nodes.collect::<std::collections::BTreeSet<_>>().into_iter().map(Some).collect())
     }
 
     /// For a command that has no key.
-    pub async fn ask(&mut self, primary: Primary, command: Cmd) -> RedisResult<Value> {
+    pub async fn ask(&mut self, primary: &Primary, command: Cmd) -> RedisResult<Value> {
         match (self, primary) {
-            (Self::Cluster(connection), Some(slot)) => {
-                let node = SingleNodeRoutingInfo::SpecificNode(Route::new(slot, SlotAddr::Master));
+            (Self::Cluster(connection), Some((host, port))) => {
+                let node = SingleNodeRoutingInfo::ByAddress { host: host.clone(), port: *port };
                 connection
                     .route_command(command, RoutingInfo::SingleNode(node))
                     .await?

@@ -211,7 +211,7 @@ impl Cache {
         let (mut server, mut command) = (Server::default(), redis::cmd("INFO"));
         command.arg(&["server", "memory", "stats", "replication"]);
         for primary in self.primaries().await? {
-            let info: InfoDict = self.ask(primary, &command).await?;
+            let info: InfoDict = self.ask(&primary, &command).await?;
             let field = |name| {
                 info.get::<String>(name).with_context(|| format!("Redis's INFO has no {name}"))
             };

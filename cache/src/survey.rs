@@ -25,7 +25,7 @@ impl Cache {
             "COUNT",
             SCAN_KEYS_PER_CALL,
         ));
-        let (within, keys): (u64, Vec<Bytes>) = self.ask(*primary, &scan).await?;
+        let (within, keys): (u64, Vec<Bytes>) = self.ask(primary, &scan).await?;
         let index = if within == 0 { (index + 1) % primaries.len() as u64 } else { index };
         let cursor = index << NODE_CURSOR_BITS | within;
         Ok((cursor, keys.iter().filter_map(|key| self.names.parse(key)).collect()))
@@ -56,7 +56,7 @@ impl Cache {
             (Vec::new(), self.primaries().await?, redis::cmd("RANDOMKEY"));
         for _ in 0..DRAWS_PER_KEY_MAX {
             let draws =
-                primaries.iter().cycle().take(count).map(|primary| self.ask(*primary, &draw));
+                primaries.iter().cycle().take(count).map(|primary| self.ask(primary, &draw));
             let keys: Vec<Option<Bytes>> =
                 futures::future::try_join_all(draws.collect::<Vec<_>>()).await?;
             let night = |key: Bytes| match self.names.parse(&key)? {

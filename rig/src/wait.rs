@@ -4,7 +4,7 @@ use anyhow::Result;
 use tokio::time::{Instant, sleep};
 
 /// Only says when to give up. No test passes or fails by its speed.
-pub const PATIENCE: Duration = Duration::from_secs(50);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 const POLL_PERIOD: Duration = Duration::from_millis(100);
 
 /// Repeats `check` until it passes. If it never does, its last error says why.

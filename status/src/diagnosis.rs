@@ -64,11 +64,11 @@ impl Cause {
     fn advice(self) -> (Option<Hop>, &'static str, &'static str) {
         let (hop, headline, next_step) = match self {
             Self::RedisDown => (Hop::Redis, "Redis is unreachable",
-                "Bring Redis back. lastroom reconnects and restores what it lost."),
+                "Mend what the error names. lastroom reconnects, and restores what Redis lost."),
             Self::PostgresDown => (Hop::Postgres, "Postgres cannot be read",
                 "Mend what the error names. lastroom reconnects by itself."),
             Self::KafkaDown => (Hop::Kafka, "Kafka is unreachable",
-                "Bring the brokers back. Changes wait in the replication slot."),
+                "Mend what the error names. Changes wait in the replication slot."),
             Self::DifferentDatabase => (Hop::Postgres, "This is not the database that was cached",
                 "If it is the right one, run `lastroom adopt`. If not, correct postgres.url."),
             Self::SpeedDown => (Hop::Speed, "No speed role is running",

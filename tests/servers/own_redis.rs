@@ -44,7 +44,7 @@ async fn tls_and_the_documented_acl() -> Result<()> {
         expect_healed(pipeline, Bookings::start(pipeline, 100.0, 1.0).await?).await?;
         assert_eq!(tell(&pipeline.redis, "ACL LOG").await?, "array([])");
         pipeline.set("redis.url", format!("rediss://lastroom:wrong-secret@localhost:{port}"));
-        expect_refused(pipeline, "redis_down", &[&port.to_string(), "uthentication"]).await
+        expect_refused(pipeline, "redis_down", &[&port.to_string(), "WRONGPASS"]).await
     })
     .await
 }
@@ -130,6 +130,8 @@ async fn a_cluster_converges_through_a_reshard_a_kill_and_a_lost_node() -> Resul
         };
         tokio::try_join!(redis_cli(&reshard), moves)?;
         pipeline.await_cause("healthy").await?;
+
+        assert!(!pipeline.signs().await?.contains(&"redis_failover".into()));
 
         // The state is on another node, whose checkpoints cannot show this loss.
         let holds_state =

@@ -32,11 +32,14 @@ async fn kafka_with_tls_sasl_every_codec_and_no_right_to_create_topics() -> Resu
             [("SECURE_PORT", &secure), ("CONTROLLER_PORT", &controller), ("PASSWORD", &PASSWORD), ("KEY_AND_CERTIFICATE", &files.server.display())];
         let broker = Server::new("secure_kafka", free_port()?, &peers, &pipeline.folder).await?;
         let (open, name) = (format!("127.0.0.1:{}", broker.port), pipeline.name.clone());
-        let rights = format!(
-            "kafka acls --bootstrap-server {open} --add --allow-principal User:lastroom --operation Read --operation Write \
-             --resource-pattern-type prefixed --topic {name} --group {name}"
-        );
-        ensure!(tokio::process::Command::new(rig::root().join("dev")).args(rights.split(' ')).output().await?.status.success());
+        for rights in [format!("--operation Write --topic {name}"), format!("--group {name}")] {
+            let command = format!(
+                "kafka acls --bootstrap-server {open} --add --allow-principal User:lastroom \
+                 --resource-pattern-type prefixed --operation Read {rights}"
+            );
+            let granted = tokio::process::Command::new(rig::root().join("dev")).args(command.split(' ')).output().await?;
+            ensure!(granted.status.success(), "{granted:?}");
+        }
         pipeline.topics = Topics::new(&name, &open);
         pipeline.set("kafka.brokers", format!("127.0.0.1:{secure}"));
         let authority = files.authority.display().to_string();
