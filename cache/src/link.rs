@@ -102,7 +102,9 @@ impl Link {
             redis::cmd("CLUSTER").arg("SLOTS").query_async(connection).await?;
         let nodes = ranges.into_iter().filter_map(|range| {
             let mut node = range.into_iter().nth(2)?.into_sequence().ok()?.into_iter();
-            redis::from_redis_value(node.next()?).ok().zip(redis::from_redis_value(node.next()?).ok())
+            redis::from_redis_value(node.next()?)
+                .ok()
+                .zip(redis::from_redis_value(node.next()?).ok())
         });
         Ok(nodes.collect::<std::collections::BTreeSet<_>>().into_iter().map(Some).collect())
     }

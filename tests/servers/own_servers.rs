@@ -27,9 +27,14 @@ pub async fn expect_refused(pipeline: &Pipeline, cause: &str, words: &[&str]) ->
 #[tokio::test]
 async fn kafka_with_tls_sasl_every_codec_and_no_right_to_create_topics() -> Result<()> {
     Pipeline::run(Plan { bare: true, ..unattended() }, async |pipeline| {
-        let (files, secure, controller) = (certificates::make(&pipeline.folder).await?, free_port()?, free_port()?);
-        let peers: [(_, &dyn std::fmt::Display); _] =
-            [("SECURE_PORT", &secure), ("CONTROLLER_PORT", &controller), ("PASSWORD", &PASSWORD), ("KEY_AND_CERTIFICATE", &files.server.display())];
+        let (files, secure, controller) =
+            (certificates::make(&pipeline.folder).await?, free_port()?, free_port()?);
+        let peers: [(_, &dyn std::fmt::Display); _] = [
+            ("SECURE_PORT", &secure),
+            ("CONTROLLER_PORT", &controller),
+            ("PASSWORD", &PASSWORD),
+            ("KEY_AND_CERTIFICATE", &files.server.display()),
+        ];
         let broker = Server::new("secure_kafka", free_port()?, &peers, &pipeline.folder).await?;
         let (open, name) = (format!("127.0.0.1:{}", broker.port), pipeline.name.clone());
         for rights in [format!("--operation Write --topic {name}"), format!("--group {name}")] {
@@ -37,7 +42,10 @@ async fn kafka_with_tls_sasl_every_codec_and_no_right_to_create_topics() -> Resu
                 "kafka acls --bootstrap-server {open} --add --allow-principal User:lastroom \
                  --resource-pattern-type prefixed --operation Read {rights}"
             );
-            let granted = tokio::process::Command::new(rig::root().join("dev")).args(command.split(' ')).output().await?;
+            let granted = tokio::process::Command::new(rig::root().join("dev"))
+                .args(command.split(' '))
+                .output()
+                .await?;
             ensure!(granted.status.success(), "{granted:?}");
         }
         pipeline.topics = Topics::new(&name, &open);
@@ -53,12 +61,23 @@ async fn kafka_with_tls_sasl_every_codec_and_no_right_to_create_topics() -> Resu
             pipeline.set(&format!("kafka.client.{setting}"), value);
         }
         pipeline.create_tables(2, 30).await?;
-        let connector = |codec| [("producer.override.bootstrap.servers", open.as_str()), ("producer.override.compression.type", codec)];
+        let connector = |codec| {
+            [
+                ("producer.override.bootstrap.servers", open.as_str()),
+                ("producer.override.compression.type", codec),
+            ]
+        };
         pipeline.configure_connector(&connector("none")).await?;
         pipeline.await_streaming().await?;
-        let fixes = failures(pipeline).await?.into_iter().filter_map(|(_, text)| Some(text.split_once("--topic ")?.1.to_owned()));
+        let fixes = failures(pipeline)
+            .await?
+            .into_iter()
+            .filter_map(|(_, text)| Some(text.split_once("--topic ")?.1.to_owned()));
         for fix in fixes {
-            pipeline.topics.create(fix.split(' ').next().unwrap().split_once('.').unwrap().1).await?;
+            pipeline
+                .topics
+                .create(fix.split(' ').next().unwrap().split_once('.').unwrap().1)
+                .await?;
         }
 
         let lastroom = pipeline.start_healthy().await?;
@@ -67,7 +86,11 @@ async fn kafka_with_tls_sasl_every_codec_and_no_right_to_create_topics() -> Resu
             pipeline.configure_connector(&connector(codec)).await?;
             pipeline.resume_connector().await?;
             pipeline.sql(&format!("update inventory set price = {round}")).await?;
-            lastroom.await_metric("lastroom_changes_total{input=\"inventory\"}", |count| count >= 240.0 * f64::from(round)).await?;
+            lastroom
+                .await_metric("lastroom_changes_total{input=\"inventory\"}", |count| {
+                    count >= 240.0 * f64::from(round)
+                })
+                .await?;
         }
         pipeline.await_converged().await?;
         pipeline.await_enriched().await?;
