@@ -4,7 +4,7 @@ name: lastroom
 
 x-lastroom: &lastroom
   build: .
-  volumes: [./deploy/lastroom.toml:/etc/lastroom.toml:ro]
+  volumes: [./deploy/lastroom.toml:/etc/lastroom.toml:ro, ./deploy/suppliers:/etc/suppliers:ro]
   environment:
     LASTROOM_CONFIG: /etc/lastroom.toml
     LASTROOM_POSTGRES__URL: postgres://postgres:postgres@postgres/postgres
@@ -14,6 +14,11 @@ x-lastroom: &lastroom
     LASTROOM_HTTP__TOKEN: ${LASTROOM_TOKEN:?choose a token for the admin routes}
     LASTROOM_HOTELS_API__LISTEN: 127.0.0.1:8082
     LASTROOM_HOTELS_API__URL: http://127.0.0.1:8082
+    LASTROOM_SEARCH__AMQP_URL: amqp://lastroom:lastroom@rabbitmq
+    LASTROOM_SEARCH__SUPPLIERS__ALPHA: suppliers/mock.toml
+    LASTROOM_SEARCH__SUPPLIERS__BETA: suppliers/mock.toml
+    LASTROOM_SEARCH__SUPPLIERS__GAMMA: suppliers/mock.toml
+    MOCK_SUPPLIERS_URL: http://suppliers:8083
 
 x-kafka: &kafka
   build: {context: ., target: kafka}
@@ -58,6 +63,15 @@ services:
     volumes: [./deploy/kafka:/deploy:ro]
     depends_on: {kafka: {condition: service_healthy}}
 
+  rabbitmq:
+    image: rabbitmq:3.10
+    environment: {RABBITMQ_DEFAULT_USER: lastroom, RABBITMQ_DEFAULT_PASS: lastroom}
+    volumes: [./deploy/rabbitmq.conf:/etc/rabbitmq/conf.d/20-lastroom.conf:ro]
+
+  suppliers:
+    <<: *lastroom
+    command: [mock-suppliers, --listen, "0.0.0.0:8083"]
+
   migrate:
     <<: *lastroom
     command: [migrate, --reference-schema]
@@ -74,7 +88,11 @@ services:
   lastroom:
     <<: *lastroom
     ports: ["127.0.0.1:24610:8080"]
-    depends_on: {redis: {condition: service_started}, connector: {condition: service_completed_successfully}}
+    depends_on:
+      redis: {condition: service_started}
+      rabbitmq: {condition: service_started}
+      suppliers: {condition: service_started}
+      connector: {condition: service_completed_successfully}
 
   simulator:
     <<: *lastroom

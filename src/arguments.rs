@@ -30,6 +30,9 @@ pub enum Command {
     Run {
         #[arg(long, value_delimiter = ',')]
         roles: Vec<Role>,
+        /// Whose drivers the driver role runs. All if absent
+        #[arg(long, value_delimiter = ',', value_name = "NAMES")]
+        suppliers: Vec<String>,
     },
     /// Say whether guests see wrong numbers, which hop is behind, and what to do
     Status,
@@ -72,6 +75,13 @@ pub enum Command {
     },
     /// Seed made-up hotels and book their rooms, or replay a file of bookings
     Simulate(Simulate),
+    /// Show the offers that a supplier's file finds in a saved response, and what it skips
+    TrySupplier(TrySupplier),
+    /// Serve made-up suppliers, for deploy/suppliers/mock.toml
+    MockSuppliers {
+        #[arg(long, default_value = "127.0.0.1:8083")]
+        listen: std::net::SocketAddr,
+    },
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -83,6 +93,25 @@ pub enum Role {
     Reconciler,
     Api,
     HotelsApi,
+    Search,
+    Driver,
+}
+
+#[derive(Args)]
+pub struct TrySupplier {
+    /// The supplier's file
+    pub file: PathBuf,
+    /// A response of that supplier, as JSON
+    pub response: PathBuf,
+    /// What was asked for, if the mapping depends on it. Today if absent
+    #[arg(long, value_name = "DATE")]
+    pub check_in: Option<Date>,
+    #[arg(long, default_value = "1", value_parser = value_parser!(u8).range(1..))]
+    pub nights: u8,
+    #[arg(long, default_value = "2", value_parser = value_parser!(u8).range(1..))]
+    pub adults: u8,
+    #[arg(long, value_delimiter = ',', value_name = "AGES")]
+    pub children: Vec<u8>,
 }
 
 #[derive(Args)]

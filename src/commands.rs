@@ -8,6 +8,7 @@ mod run;
 mod setup;
 mod simulate;
 mod status;
+mod suppliers;
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
@@ -42,7 +43,12 @@ pub async fn dispatch(Arguments { config, json, command }: Arguments) -> Result<
             return compare::audit(&load()?, repair, nights, output).await;
         }
         Command::Replay(asked) => return replay::replay(&load()?, asked, output).await,
-        Command::Run { roles } => run::run(&load()?, roles).await?,
+        Command::TrySupplier(asked) => return suppliers::try_supplier(asked, output).await,
+        Command::MockSuppliers { listen } => {
+            let listener = run::bind(listen, "--listen")?;
+            run::serve(listener, simulator::suppliers::routes(), on_signal()?).await?
+        }
+        Command::Run { roles, suppliers } => run::run(&load()?, roles, &suppliers).await?,
         Command::Runs(listing) => history::runs(&load()?, listing.limit, output).await?,
         Command::Incidents(listing) => history::incidents(&load()?, listing.limit, output).await?,
         Command::DeadLetters(listing) => {

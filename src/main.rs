@@ -18,8 +18,7 @@ use crate::{arguments::Arguments, commands::Finding};
 /// Kafka's clients block while they close, for as long as the brokers are away.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 /// The client libraries log every retry. Our tasks report those failures, and only now and then.
-const LOG_DEFAULT: &str =
-    "warn,lastroom=info,librdkafka=off,redis=off,pgwire_replication=off,rdkafka=off,sqlx=error";
+const LOG_DEFAULT: &str = "warn,lastroom=info,lapin=off,librdkafka=off,redis=off,pgwire_replication=off,rdkafka=off,sqlx=error";
 
 fn main() -> ExitCode {
     match run(Arguments::parse()) {

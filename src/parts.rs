@@ -1,9 +1,15 @@
 //! Builds each role from the settings. Nothing connects until it is used.
 
-use anyhow::Result;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
 use batch::{Batch, Route};
 use cache::Redis;
 use reconciler::{Oracle, Reconciler};
+use search::{
+    Driver, Orchestrator,
+    supplier::{File, HttpSupplier},
+};
 use source::Postgres;
 use speed::Speed;
 use status::Observer;
@@ -78,6 +84,40 @@ impl Settings {
             low_count: self.persuasion.low_count(),
             settings: self.reconciler.clone(),
         })
+    }
+
+    pub fn orchestrator(&self) -> Result<Arc<Orchestrator>> {
+        Orchestrator::new(
+            &self.search,
+            &self.redis,
+            (self.freshness.clone(), self.persuasion.clone()),
+        )
+    }
+
+    /// Those in `names`, or else every one that has a request in its file.
+    pub fn drivers(&self, names: &[String]) -> Result<Vec<Driver<HttpSupplier>>> {
+        self.search.check()?;
+        let (known, mut drivers) = (&self.search.suppliers, Vec::new());
+        for name in names {
+            ensure!(
+                known.contains_key(name),
+                "{name:?} is not one of search.suppliers: {:?}",
+                known.keys()
+            );
+        }
+        for (name, path) in
+            known.iter().filter(|(name, _)| names.is_empty() || names.contains(name))
+        {
+            let file = File::read(path)?;
+            if file.has_request() || !names.is_empty() {
+                let supplier =
+                    HttpSupplier::new(name, &file, |variable| std::env::var(variable).ok());
+                let supplier =
+                    supplier.with_context(|| format!("cannot drive the supplier {name}"))?;
+                drivers.push(Driver::new((&self.search, &self.redis), (name, &file), supplier)?);
+            }
+        }
+        Ok(drivers)
     }
 
     pub fn observer(&self) -> Result<Observer> {

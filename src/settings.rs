@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use config::{Config, ConfigError, Environment, File, FileFormat, Source, ValueKind};
+use config::{Config, Environment, File, FileFormat, Source, ValueKind};
 use serde::Deserialize;
+use service::settings_file::{self, without_values};
 
-const FILE_BYTES_MAX: u64 = 1 << 20;
 const PREFIX: &str = "LASTROOM_";
-const SECTIONS: [&str; 14] = [
+const SECTIONS: [&str; 15] = [
     "tables",
     "postgres",
     "redis",
@@ -22,6 +22,7 @@ const SECTIONS: [&str; 14] = [
     "audit",
     "repair",
     "reconciler",
+    "search",
     "demo",
 ];
 
@@ -41,28 +42,24 @@ pub struct Settings {
     pub audit: batch::AuditSettings,
     pub repair: batch::RepairSettings,
     pub reconciler: reconciler::Settings,
+    pub search: search::Settings,
     pub demo: Option<crate::demo::Settings>,
 }
 
 impl Settings {
     pub fn load(path: Option<&Path>) -> Result<Self> {
-        let read = |path: &Path| {
-            let file = std::io::Read::take(std::fs::File::open(path)?, FILE_BYTES_MAX + 1);
-            let text = std::io::read_to_string(file)?;
-            ensure!(text.len() as u64 <= FILE_BYTES_MAX, "it is over {FILE_BYTES_MAX} bytes long");
-            Ok(text)
-        };
-        let text = (path
-            .map(|path| read(path).with_context(|| format!("cannot read {}", path.display()))))
-        .transpose()?;
+        let text = path.map(settings_file::read).transpose()?;
         let variables = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        Self::parse(&text.unwrap_or_default(), variables).with_context(|| match path {
-            Some(path) => {
-                format!("the settings in {}, or in the environment, are wrong", path.display())
-            }
-            None => "the settings in the environment are wrong".into(),
-        })
+        let mut settings =
+            Self::parse(&text.unwrap_or_default(), variables).with_context(|| match path {
+                Some(path) => {
+                    format!("the settings in {}, or in the environment, are wrong", path.display())
+                }
+                None => "the settings in the environment are wrong".into(),
+            })?;
+        settings.search.anchor(path.and_then(Path::parent).unwrap_or(Path::new("")));
+        Ok(settings)
     }
 
     fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> Result<Self> {
@@ -114,21 +111,6 @@ impl Settings {
         }
         Ok(())
     }
-}
-
-/// The parser quotes the line that it stumbled on, which may hold a password.
-fn without_values(error: ConfigError) -> anyhow::Error {
-    let text = error.to_string();
-    let is_quote = |line: &&str| {
-        line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
-    };
-    anyhow!(
-        "{}",
-        text.lines()
-            .filter(|line| !line.is_empty() && !is_quote(line))
-            .collect::<Vec<_>>()
-            .join(": ")
-    )
 }
 
 #[cfg(test)]

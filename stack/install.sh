@@ -10,6 +10,7 @@ SERVER_PACKAGES=(
   "prometheus-alertmanager:prometheus-alertmanager=0.25.*"
   "shellcheck:shellcheck"
 )
+SEARCH_PACKAGES=("rabbitmq-server:rabbitmq-server=3.10.*")
 BUILD_PACKAGES=(cc:build-essential g++:build-essential make:make curl:curl pkg-config:pkg-config)
 JAVA_PACKAGES=(java:openjdk-17-jre-headless mvn:maven)
 TEST_PACKAGES=(chromium:chromium chromedriver:chromium-driver npm:npm openssl:openssl)
@@ -41,7 +42,7 @@ install_packages() {
 
 unpack_servers() {
   local packages work=$TOOLS/apt deb
-  mapfile -t packages < <(missing_packages "${SERVER_PACKAGES[@]}")
+  mapfile -t packages < <(missing_packages "$@")
   [ ${#packages[@]} -gt 0 ] || return 0
   require_apt "${packages[@]}"
   say "Unpacking ${packages[*]}"
@@ -79,8 +80,9 @@ install_all() {
   mkdir -p "$TOOLS"
   install_packages "${BUILD_PACKAGES[@]}"
   command -v cargo >/dev/null || die "Rust is missing: install it from https://rustup.rs"
-  unpack_servers
+  unpack_servers "${SERVER_PACKAGES[@]}"
   [ "$CAPTURE" != direct ] || return 0
+  unpack_servers "${SEARCH_PACKAGES[@]}"
   install_packages "${JAVA_PACKAGES[@]}"
   fetch_jars
 }

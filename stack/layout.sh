@@ -23,6 +23,10 @@ CHANNEL_PORT=$((PORT_BASE + 8))
 LASTROOM_PORT=$((PORT_BASE + 10))
 HOTELS_API_PORT=$((PORT_BASE + 11))
 WORKER_PORT=$((PORT_BASE + 12))
+RABBITMQ_PORT=$((PORT_BASE + 50))
+EPMD_PORT=$((PORT_BASE + 51))
+ERLANG_PORT=$((PORT_BASE + 52))
+SUPPLIERS_PORT=$((PORT_BASE + 53))
 
 # Postgres refuses to run as root, so root runs it as nobody, who must be able to reach it.
 AS_POSTGRES=()
@@ -41,6 +45,7 @@ JARS=$TOOLS/jars-$(cksum <stack/java/pom.xml | cut -d' ' -f1)
 UNPACKED=$TOOLS/debian
 POSTGRES_MAJOR=15
 PATH=$UNPACKED/usr/lib/postgresql/$POSTGRES_MAJOR/bin:$UNPACKED/usr/bin:/usr/lib/postgresql/$POSTGRES_MAJOR/bin:$PATH:$HOME/.cargo/bin
+PATH=$UNPACKED/usr/lib/rabbitmq/bin:/usr/lib/rabbitmq/bin:$PATH
 # A folder with other builds of the servers, such as a newer Postgres.
 PATH=${LASTROOM_SERVERS:+$LASTROOM_SERVERS:}$PATH
 UNPACKED_LIBRARIES=$UNPACKED/usr/lib/$(uname -m)-linux-gnu
@@ -56,6 +61,8 @@ DATABASE_URL=postgres://$PGUSER:$PGPASSWORD@$PGHOST:$PGPORT/$PGDATABASE
 REDIS_URL=redis://127.0.0.1:$REDIS_PORT
 PROMETHEUS_URL=http://127.0.0.1:$PROMETHEUS_PORT
 ALERTMANAGER_URL=http://127.0.0.1:$ALERTMANAGER_PORT
+AMQP_URL=amqp://127.0.0.1:$RABBITMQ_PORT
+MOCK_SUPPLIERS_URL=http://127.0.0.1:$SUPPLIERS_PORT
 LASTROOM_URL=http://127.0.0.1:$LASTROOM_PORT
 
 print_env() {
@@ -63,7 +70,7 @@ print_env() {
   local LASTROOM_CONFIG=$DATA/lastroom.toml LASTROOM_TOKEN name
   LASTROOM_TOKEN=$(cat "$DATA/token")
   for name in LASTROOM_CONFIG LASTROOM_URL LASTROOM_TOKEN DATABASE_URL REDIS_URL KAFKA_BROKERS CONNECT_URL \
-    PROMETHEUS_URL ALERTMANAGER_URL; do
+    PROMETHEUS_URL ALERTMANAGER_URL AMQP_URL MOCK_SUPPLIERS_URL; do
     printf 'export %s=%q\n' "$name" "${!name}"
   done
 }

@@ -95,6 +95,13 @@ token = "$(cat "$DATA/token")"
 listen = "127.0.0.1:$HOTELS_API_PORT"
 url = "http://127.0.0.1:$HOTELS_API_PORT"
 TOML
+  [ "$CAPTURE" = direct ] || search_settings >>"$DATA/lastroom.toml"
+}
+
+search_settings() {
+  local name
+  printf '\n[search]\namqp_url = "%s"\n' "$AMQP_URL"
+  for name in "${MOCK_SUPPLIERS[@]}"; do printf 'suppliers.%s = "%s"\n' "$name" "$ROOT/deploy/suppliers/mock.toml"; done
 }
 
 stack_up() {

@@ -1,7 +1,10 @@
 # shellcheck shell=bash
 # How each server runs. run_NAME DIR PORT becomes the server; ready_NAME PORT says whether it answers.
 
-SERVERS=(postgres redis kafka connect prometheus alertmanager)
+SERVERS=(postgres redis kafka connect prometheus alertmanager rabbitmq)
+# Trials start mocks of their own.
+[ "$STACK" = trial ] || SERVERS+=(suppliers)
+MOCK_SUPPLIERS=(alpha beta gamma)
 CAPTURE=debezium
 
 use_direct_capture() {
@@ -36,7 +39,9 @@ ready_postgres() { pg_isready --quiet --port "$1"; }
 
 run_redis() {
   mkdir -p "$1"
-  exec redis-server "$ROOT/deploy/redis.conf" --bind 127.0.0.1 --port "$2" --dir "$1" "${@:3}"
+  # A copy, since a Sentinel makes Redis rewrite its file.
+  cp "$ROOT/deploy/redis.conf" "$1"
+  exec redis-server "$1/redis.conf" --bind 127.0.0.1 --port "$2" --dir "$1" "${@:3}"
 }
 ready_redis() { [ "$(redis-cli -p "$1" ping)" = PONG ]; }
 
@@ -54,6 +59,24 @@ run_connect() {
   java_main 1g org.apache.kafka.connect.cli.ConnectDistributed "$ROOT/deploy/kafka/connect.properties"
 }
 ready_connect() { curl --silent --fail --max-time 5 "http://127.0.0.1:$1/health"; }
+
+run_rabbitmq() {
+  mkdir -p "$1"
+  printf 'listeners.tcp.1 = 127.0.0.1:%s\n' "$2" | cat "$ROOT/deploy/rabbitmq.conf" - >"$1/rabbitmq.conf"
+  export HOME=$1 RABBITMQ_CONFIG_FILE=$1/rabbitmq.conf RABBITMQ_MNESIA_BASE=$1/data RABBITMQ_LOG_BASE=$1/log \
+    RABBITMQ_ENABLED_PLUGINS_FILE=$1/plugins RABBITMQ_CONF_ENV_FILE=$1/none RABBITMQ_NODENAME=rabbit@localhost \
+    RABBITMQ_DIST_PORT=$ERLANG_PORT ERL_EPMD_PORT=$EPMD_PORT ERL_EPMD_ADDRESS=127.0.0.1 \
+    RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS='-noinput -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none'
+  [ ! -d "$UNPACKED/usr/lib/erlang" ] || export ERL_ROOTDIR=$UNPACKED/usr/lib/erlang
+  # Left to itself, Erlang starts a name server that outlives it.
+  setpriv --pdeathsig KILL epmd -port "$EPMD_PORT" &
+  # This makes the script become the server, where it would otherwise fork it.
+  RABBITMQ_ALLOW_INPUT=1 exec rabbitmq-server
+}
+ready_rabbitmq() { port_is_open "$1"; }
+
+run_suppliers() { exec "$BIN/lastroom" mock-suppliers --listen "127.0.0.1:$2"; }
+ready_suppliers() { port_is_open "$1"; }
 
 targets() { printf '[{"targets": ["127.0.0.1:%s"]}]\n' "$1"; }
 

@@ -78,8 +78,8 @@ trial_stack_up() {
   eval "$(print_env)"
   unset LASTROOM_CONFIG
   # For the benchmarks.
-  KAFKA_PID=$(running_pid kafka) CONNECT_PID=$(running_pid connect)
-  export KAFKA_PID CONNECT_PID
+  KAFKA_PID=$(running_pid kafka) CONNECT_PID=$(running_pid connect) RABBITMQ_PID=$(running_pid rabbitmq)
+  export KAFKA_PID CONNECT_PID RABBITMQ_PID
 }
 
 run_linters() {
@@ -98,8 +98,9 @@ run_tests() {
   [ $# -gt 0 ] || run_linters
   cargo test --workspace --locked --no-run
   trial_stack_up
+  [ ! -d ../shared/suppliers ] || set -- --include-ignored "$@"
   # The tests mostly wait for servers, so more of them than cores can run at once.
-  RUST_TEST_THREADS=${RUST_TEST_THREADS:-3} cargo test --workspace --locked --no-fail-fast -- "$@"
+  RUST_TEST_THREADS=${RUST_TEST_THREADS:-4} cargo test --workspace --locked --no-fail-fast -- "$@"
 }
 
 run_trial() {

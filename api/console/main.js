@@ -18,6 +18,7 @@ async function refreshStatus() {
     showCharts(status);
     showHistory(status);
     offerMarkets(status.markets);
+    byId("search").hidden = !status.search;
   } catch (error) {
     showOffline(error);
   }

@@ -45,12 +45,32 @@ interface Status {
   history: Point[];
   markets: string[];
   demo: boolean;
+  search: boolean;
 }
 
 interface Hotel {
   name: string;
   fresh: boolean;
   rooms: { name: string; status: string; total_price: string | null; currency: string | null; persuasion: { level: string; text: string } | null }[];
+}
+
+interface SearchOffer {
+  supplier: string;
+  room: string | null;
+  price: string;
+  currency: string;
+  all_in: string | null;
+  age_seconds: number | null;
+  fresh: boolean | null;
+  persuasion: { level: string; text: string } | null;
+}
+
+interface SearchResults {
+  id: string;
+  complete: boolean;
+  currency: string;
+  suppliers: { name: string; state: string; reason: string | null }[];
+  hotels: { hotel_id: string; name: string | null; offers: SearchOffer[] }[];
 }
 
 interface Line<Row> {

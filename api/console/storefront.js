@@ -1,5 +1,6 @@
 // A city as a guest would see it, through the public route.
 import { badge, byId, daysFromNow, empty, failure, field, formById, html, show } from "./dom.js";
+import { endSearch, search } from "./search.js";
 import { ask } from "./server.js";
 
 const HOTELS_SHOWN_MAX = 6;
@@ -58,6 +59,11 @@ export function startStorefront() {
   choose();
   form.onsubmit = (event) => {
     event.preventDefault();
+    const [city_id, check_in, check_out, market] = ["city", "check_in", "check_out", "market"].map((name) => field(form, name).value.trim());
+    const isSearch = event.submitter === byId("search");
+    byId("hotels").hidden = isSearch;
+    if (isSearch) search({ city_id, check_in, check_out, market });
+    else endSearch();
     choose();
     refreshStorefront();
   };

@@ -32,7 +32,7 @@ pub fn routes() -> Router {
         "text/css; charset=utf-8": "console.css";
         "image/svg+xml": "icon.svg";
         "text/javascript; charset=utf-8": "main.js", "dom.js", "server.js", "overview.js", "charts.js",
-            "history.js", "storefront.js", "calendar.js", "replay.js";
+            "history.js", "storefront.js", "calendar.js", "replay.js", "search.js";
     };
     files.into_iter().fold(Router::new(), |routes, (name, kind, text)| {
         let path = if name == "index.html" { "/".into() } else { format!("/console/{name}") };
@@ -52,6 +52,7 @@ struct Shown<'a> {
     board: &'a Board,
     markets: Vec<&'a str>,
     demo: bool,
+    search: bool,
 }
 
 #[utoipa::path(get, path = "/v1/status", tag = "health",
@@ -60,6 +61,11 @@ pub async fn status(State(api): State<Arc<Api>>) -> Answer<Response> {
     let mut board = api.board.clone();
     let board =
         board.wait_for(|board| board.status.is_some()).await.map_err(Problem::unavailable)?;
-    let shown = Shown { board: &board, markets: api.markets.names(), demo: api.demo.is_some() };
+    let shown = Shown {
+        board: &board,
+        markets: api.markets.names(),
+        demo: api.demo.is_some(),
+        search: api.searches.is_some(),
+    };
     Ok(([(header::CACHE_CONTROL, "no-store")], Json(shown)).into_response())
 }

@@ -1,5 +1,5 @@
-//! The HTTP routes: availability from Redis, the admin routes, the console, and the reference
-//! hotels API.
+//! The HTTP routes: availability from Redis, searches, the admin routes, the console, and the
+//! reference hotels API.
 //!
 //! Internal to lastroom: this API may change in any release.
 
@@ -14,6 +14,7 @@ mod listing;
 mod openapi;
 mod problem;
 mod question;
+mod searches;
 
 use std::{
     net::{Ipv4Addr, SocketAddr},
@@ -36,6 +37,7 @@ use tokio::sync::watch;
 
 pub use self::{
     health::routes as health_routes, hotels_api::routes as hotels_api_routes, problem::Problem,
+    searches::routes as search_routes,
 };
 
 const BODY_BYTES_MAX: usize = 256 << 10;
@@ -65,10 +67,12 @@ pub struct Api {
     pub token: Option<SecretString>,
     /// The demo's buttons.
     pub demo: Option<Router>,
+    pub searches: Option<Router>,
 }
 
 impl Api {
     pub fn routes(self) -> Router {
+        let searches = self.searches.clone().unwrap_or_default();
         let (demo, api) = (self.demo.clone().unwrap_or_default(), Arc::new(self));
         let guarded = Router::new()
             .route("/v1/replays", post(admin::request_replay))
@@ -86,11 +90,11 @@ impl Api {
             .route("/v1/status", get(console::status))
             .route("/openapi.json", get(openapi::document))
             .with_state(api);
-        with_problems(open.merge(guarded).merge(console::routes()))
+        with_problems(open.merge(guarded).merge(searches).merge(console::routes()))
     }
 }
 
-fn with_problems(routes: Router) -> Router {
+pub fn with_problems(routes: Router) -> Router {
     routes
         .fallback(async || Problem::not_found("there is no such route"))
         .method_not_allowed_fallback(async || {

@@ -9,7 +9,7 @@ use utoipa::{
     },
 };
 
-use crate::{admin, alerts, availability, console, health};
+use crate::{admin, alerts, availability, console, health, searches};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -17,6 +17,9 @@ use crate::{admin, alerts, availability, console, health};
     paths(
         availability::hotel,
         availability::city,
+        searches::create,
+        searches::poll,
+        searches::events,
         admin::request_replay,
         admin::replay,
         admin::cancel,

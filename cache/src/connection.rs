@@ -105,14 +105,11 @@ impl Redis {
 }
 
 impl Cache {
-    pub(crate) async fn query<T: FromRedisValue>(&self, pipeline: &Pipeline) -> Result<T> {
+    pub async fn query<T: FromRedisValue>(&self, pipeline: &Pipeline) -> Result<T> {
         self.checked(pipeline.query_async(&mut self.connection.clone()).await)
     }
 
-    pub(crate) async fn invoke<T: FromRedisValue>(
-        &self,
-        script: &ScriptInvocation<'_>,
-    ) -> Result<T> {
+    pub async fn invoke<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
         self.checked(script.invoke_async(&mut self.connection.clone()).await)
     }
 

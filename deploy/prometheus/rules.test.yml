@@ -163,6 +163,47 @@ tests:
         eval_time: 1m
         exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomRecurringDrift", job="lastroom", severity="warning"}'}]
 
+  - name: one supplier that fails, beside a sound one
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_supplier_call_seconds_count{job="lastroom", instance="a", supplier="one", state="ok"}', values: 0+10x9}
+      - {series: 'lastroom_supplier_call_seconds_count{job="lastroom", instance="b", supplier="one", state="timed_out"}', values: 0 1 2 3 50+50x5}
+      - {series: 'lastroom_supplier_call_seconds_count{job="lastroom", instance="a", supplier="two", state="ok"}', values: 0+1000x9}
+      - {series: 'lastroom_supplier_call_seconds_count{job="lastroom", instance="b", supplier="two", state="failed"}', values: 0+10x9}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomSupplierFailing"}
+        eval_time: 3m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomSupplierFailing"}
+        eval_time: 7m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomSupplierFailing", job="lastroom", severity="warning", supplier="one"}'}]
+
+  - name: a driver without RabbitMQ
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_broker_up{job="lastroom", instance="a", user="search"}', values: 1 1 1 1}
+      - {series: 'lastroom_broker_up{job="lastroom", instance="b", user="one"}', values: 1 0 0 0}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomBrokerDown"}
+        eval_time: 1m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomBrokerDown"}
+        eval_time: 2m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomBrokerDown", job="lastroom", severity="page"}'}]
+
+  - name: searches refused
+    interval: 1m
+    input_series:
+      - {series: 'lastroom_searches_total{job="lastroom", instance="a", outcome="started"}', values: 0+1000x9}
+      - {series: 'lastroom_searches_total{job="lastroom", instance="b", outcome="refused"}', values: 0 1 2 3 500+500x5}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing", alertname="LastroomSearchesRefused"}
+        eval_time: 3m
+        exp_samples: []
+      - expr: ALERTS{alertstate="firing", alertname="LastroomSearchesRefused"}
+        eval_time: 7m
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomSearchesRefused", job="lastroom", severity="page"}'}]
+
   - name: every instance gone, and not just one
     interval: 1m
     input_series:

@@ -96,6 +96,34 @@ groups:
           summary: The same rows keep going wrong
           runbook: docs/runbooks.md#lastroomrecurringdrift
 
+      - alert: LastroomSupplierFailing
+        expr: >-
+          sum by (job, supplier) (rate(lastroom_supplier_call_seconds_count{state=~"failed|timed_out"}[5m]))
+          / sum by (job, supplier) (rate(lastroom_supplier_call_seconds_count[5m])) > 0.25
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a quarter of the calls to {{ $labels.supplier }} fail or time out
+          runbook: docs/runbooks.md#lastroomsupplierfailing
+
+      - alert: LastroomBrokerDown
+        expr: min by (job) (lastroom_broker_up) == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: An orchestrator or a driver cannot reach RabbitMQ
+          runbook: docs/runbooks.md#lastroombrokerdown
+
+      - alert: LastroomSearchesRefused
+        expr: >-
+          sum by (job) (rate(lastroom_searches_total{outcome="refused"}[5m]))
+          / sum by (job) (rate(lastroom_searches_total[5m])) > 0.01
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: Over 1% of searches are refused
+          runbook: docs/runbooks.md#lastroomsearchesrefused
+
       - alert: LastroomDown
         expr: max by (job) (up{job=~"lastroom.*"}) == 0 or absent(up{job=~"lastroom.*"})
         for: 1m

@@ -2,6 +2,7 @@
 
 mod faults;
 pub mod real_bookings;
+pub mod searches;
 mod trial;
 mod witness;
 

@@ -5,7 +5,10 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 use anyhow::Result;
 use clap::Parser;
 use futures::{StreamExt, stream};
-use lastroom_drills::{DRILLS, Drill, Needs, Size, real_bookings};
+use lastroom_drills::{
+    DRILLS, Drill, Needs, Size, real_bookings,
+    searches::{DEADLINE, SEARCH_DRILLS, SearchDrill},
+};
 use rig::{
     Mode,
     results::{Choice, Figure},
@@ -14,6 +17,8 @@ use rig::{
 const CONVERGE_SECONDS_MAX: f64 = 60.0;
 const SILENT_CONVERGE_SECONDS_MAX: f64 = 600.0;
 const WITHDRAW_SECONDS_MAX: f64 = 15.0;
+/// For the answer to be made and sent, once the deadline has come.
+const ANSWER_ALLOWANCE: Duration = Duration::from_millis(250);
 
 /// Inflicts faults on 100,000 room-nights under live bookings, and measures the time to converge.
 #[derive(Parser)]
@@ -38,15 +43,25 @@ async fn main() -> Result<ExitCode> {
     if let Some(file) = bookings {
         return Ok(choice.print(&real_bookings::run(&file, mode).await?, &[]));
     }
-    let drills: Vec<_> = DRILLS.iter().filter(|drill| drill.applies_to(mode)).collect();
-    let chosen: Vec<_> = choice.pick(&drills, |drill| drill.name)?.into_iter().copied().collect();
+    let drills = DRILLS.iter().filter(|drill| drill.applies_to(mode));
+    // Searches are the same under either capture, so the direct run leaves them out.
+    let searches = SEARCH_DRILLS.iter().filter(|_| !direct);
+    let names: Vec<_> = drills
+        .clone()
+        .map(|drill| drill.name)
+        .chain(searches.clone().map(|drill| drill.name))
+        .collect();
+    let chosen = choice.pick(&names, |name| name)?;
     if choice.list {
-        chosen.iter().for_each(|drill| println!("{}", drill.name));
+        chosen.iter().for_each(|name| println!("{name}"));
         return Ok(ExitCode::SUCCESS);
     }
-    let (alone, together): (Vec<_>, Vec<_>) =
-        chosen.into_iter().partition(|drill| drill.needs == Needs::WholeStack);
-    let mut figures = Vec::new();
+    let (alone, together): (Vec<_>, Vec<_>) = drills
+        .filter(|drill| chosen.contains(&&drill.name))
+        .partition(|drill| drill.needs == Needs::WholeStack);
+    let searches = stream::iter(searches.filter(|drill| chosen.contains(&&drill.name)));
+    let mut figures: Vec<_> =
+        searches.map(measure_search).buffer_unordered(jobs.get()).collect().await;
     for (drills, jobs) in [(together, jobs.get()), (alone, 1)] {
         figures.extend(
             stream::iter(drills)
@@ -58,6 +73,15 @@ async fn main() -> Result<ExitCode> {
     }
     figures.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(choice.print(&figures, &["detect_seconds", "wrong_persuasion_seconds"]))
+}
+
+async fn measure_search(drill: &SearchDrill) -> Figure {
+    eprintln!("{}", drill.name);
+    let target = Some((DEADLINE + ANSWER_ALLOWANCE).as_secs_f64());
+    match drill.run().await {
+        Ok(longest) => Figure::new(drill.name, longest.as_secs_f64(), "s to complete", target),
+        Err(error) => Figure::failed(drill.name, &error),
+    }
 }
 
 async fn measure(drill: &'static Drill, mode: Mode) -> Figure {

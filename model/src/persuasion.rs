@@ -40,7 +40,7 @@ impl Default for PersuasionRule {
 }
 
 impl PersuasionRule {
-    pub(crate) fn claim(&self, rooms_left: u32) -> Option<Persuasion> {
+    pub fn claim(&self, rooms_left: u32) -> Option<Persuasion> {
         (self.enabled && (1..=self.threshold).contains(&rooms_left)).then(|| {
             let (level, wording) = match rooms_left {
                 1 => (Level::LastRoom, &self.last_room),

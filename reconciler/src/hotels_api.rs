@@ -147,12 +147,8 @@ impl HotelsApi {
     }
 
     fn stay_away(&self, response: &Response) {
-        let asked = response.headers().get(RETRY_AFTER).and_then(|value| {
-            let text = value.to_str().ok()?;
-            let until = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok();
-            (text.parse().ok().map(Duration::from_secs))
-                .or_else(|| until()?.duration_since(jiff::Timestamp::now()).try_into().ok())
-        });
+        let header = response.headers().get(RETRY_AFTER);
+        let asked = header.and_then(|value| service::retry_after(value.to_str().ok()?));
         let banned_until = &mut self.turns.lock().expect("no holder panics").1;
         *banned_until =
             (Instant::now() + asked.unwrap_or(PAUSE_DEFAULT).min(PAUSE_MAX)).max(*banned_until);

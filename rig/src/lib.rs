@@ -10,6 +10,7 @@ mod pipeline;
 mod process;
 mod program;
 pub mod results;
+mod searches;
 mod wait;
 
 pub use self::{
@@ -19,6 +20,7 @@ pub use self::{
     pipeline::{Mode, Pipeline, Plan, TOKEN},
     process::{Process, Server, Usage, free_port},
     program::{Instance, Ran},
+    searches::{MockSuppliers, offers_of, state_of},
     wait::{PATIENCE, eventually, within},
 };
 

@@ -71,7 +71,7 @@ impl Pipeline {
         self.environment.push((variable(setting), value.to_string()));
     }
 
-    fn command(&self) -> Result<Command> {
+    pub(crate) fn command(&self) -> Result<Command> {
         let addresses = [
             ("postgres.url", self.database_url.to_string()),
             ("postgres.slot", self.name.clone()),
@@ -113,15 +113,29 @@ impl Pipeline {
     /// `roles` as for `--roles`, or empty for all of them.
     pub async fn start(&self, roles: &str) -> Result<Instance> {
         let serves_api = roles.is_empty() || roles.split(',').any(|role| role == "api");
-        let port = if serves_api { self.api_port } else { free_port()? };
+        self.start_with(roles, if serves_api { self.api_port } else { free_port()? }, &[]).await
+    }
+
+    pub(crate) async fn start_with(
+        &self,
+        roles: &str,
+        port: u16,
+        flags: &[&str],
+    ) -> Result<Instance> {
         let mut command = self.command()?;
-        command.arg("run").env("LASTROOM_HTTP__WORKER_PORT", port.to_string());
+        command.arg("run").args(flags).env(variable("http.worker_port"), port.to_string());
+        command.envs(
+            (roles == "search").then(|| (variable("http.listen"), format!("127.0.0.1:{port}"))),
+        );
         command.args((!roles.is_empty()).then(|| format!("--roles={roles}")));
         let instance = Instance {
             process: Process::start(&mut command, &self.folder.join("lastroom.log"))?,
             port,
         };
-        instance.await_metric("lastroom_dead_letters_total", |_| true).await.map(|()| instance)
+        if !["search", "driver"].contains(&roles) {
+            instance.await_metric("lastroom_dead_letters_total", |_| true).await?;
+        }
+        Ok(instance)
     }
 
     /// Every role, with the cache filled and fresh.

@@ -149,6 +149,18 @@ catalogue! {
         "Batches that pushed older changes to low counts out of Redis before Postgres had them.";
     REQUESTS: Histogram(LATENCIES) "lastroom_http_request_seconds" ["route", "status"]
         "Time to answer an availability request.";
+    SEARCHES: Counter "lastroom_searches_total" ["outcome"]
+        "Searches that were started, or refused for overload or an absent Redis.";
+    SEARCH_CALLS: Counter "lastroom_supplier_calls_total" ["supplier", "origin"]
+        "Searches' needs of a supplier: new, joined to a call under way, or cached.";
+    SEARCH_CALL_SECONDS: Histogram(LATENCIES) "lastroom_supplier_call_seconds" ["supplier", "state"]
+        "From sending a task to its end, by the state that it ended in.";
+    SUPPLIER_PAUSED: Gauge "lastroom_supplier_paused" ["supplier"]
+        "1 while this driver leaves the supplier alone, after failures or throttling.";
+    OFFERS_SKIPPED: Counter "lastroom_offers_skipped_total" ["supplier"]
+        "Offers and hotels that a supplier sent and its mapping left out.";
+    BROKER_UP: Gauge "lastroom_broker_up" ["user"]
+        "1 while the orchestrator (search), or a supplier's driver, is connected to RabbitMQ.";
     TASK_FAILURES: Counter "lastroom_task_failures_total" ["task"]
         "Failures of a background task, each followed by a retry.";
 }

@@ -1,10 +1,11 @@
-//! Plays the user's side: seed data, booking traffic, and the faults that the demo offers.
+//! Plays the user's side: seed data, booking traffic, suppliers, and the faults that the demo offers.
 //!
 //! Internal to lastroom: this API may change in any release.
 
 pub mod bookings;
 pub mod faults;
 mod seed;
+pub mod suppliers;
 mod traffic;
 
 pub use seed::{Seed, has_hotels};

@@ -2,36 +2,52 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use api::Api;
 use axum::Router;
 use cache::Redis;
+use futures::future::OptionFuture;
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 use service::{
     Shutdown,
     metrics::{CATALOGUE, Kind},
 };
-use tokio::{net::TcpListener, sync::watch, task::JoinSet, time::sleep};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::watch,
+    task::JoinSet,
+    time::sleep,
+};
 
 use crate::{arguments::Role, demo, settings::Settings};
 
 /// How many processes without the api role can share a host.
 const WORKER_PORTS_MAX: u16 = 32;
+/// Connections not yet accepted. The usual 128 drops some of a burst, which then wait a second.
+const BACKLOG_MAX: u32 = 4096;
 const REQUEST_DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 const METRICS_UPKEEP_PERIOD: Duration = Duration::from_secs(5);
 
-pub async fn run(settings: &Settings, mut roles: Vec<Role>) -> Result<()> {
+pub async fn run(settings: &Settings, mut roles: Vec<Role>, suppliers: &[String]) -> Result<()> {
     if roles.is_empty() {
         roles = vec![Role::Speed, Role::Batch, Role::Reconciler, Role::Api];
         roles.extend(settings.hotels_api.listen.map(|_| Role::HotelsApi));
+        if settings.search.is_on() || !settings.search.suppliers.is_empty() {
+            roles.extend([Role::Search, Role::Driver]);
+        }
     }
     // Without Kafka, one process is the whole pipeline.
     if roles.contains(&Role::Speed) && settings.kafka()?.is_none() {
         roles.push(Role::Batch);
     }
+    ensure!(
+        suppliers.is_empty() || roles.contains(&Role::Driver),
+        "--suppliers needs the driver role"
+    );
     roles.sort();
     roles.dedup();
     let (shutdown, metrics, mut tasks) = (super::on_signal()?, install_metrics()?, JoinSet::new());
+    let drivers = roles.contains(&Role::Driver).then(|| settings.drivers(suppliers)).transpose()?;
     // Ports first: a process that cannot serve must not take a lease.
     let (listener, routes) = front(settings, &roles, metrics, &shutdown, &mut tasks).await?;
     let address = listener.local_addr()?;
@@ -40,7 +56,7 @@ pub async fn run(settings: &Settings, mut roles: Vec<Role>) -> Result<()> {
         let address = settings.hotels_api.listen.context("hotels_api.listen is not set")?;
         let routes =
             api::hotels_api_routes(settings.postgres()?.source, settings.persuasion.clone());
-        tasks.spawn(serve(bind(address, "hotels_api.listen").await?, routes, shutdown.clone()));
+        tasks.spawn(serve(bind(address, "hotels_api.listen")?, routes, shutdown.clone()));
     }
     if roles.contains(&Role::Reconciler) {
         tasks.spawn(infallible(settings.reconciler()?.run(shutdown.clone())));
@@ -50,6 +66,9 @@ pub async fn run(settings: &Settings, mut roles: Vec<Role>) -> Result<()> {
     }
     if roles.contains(&Role::Batch) {
         tasks.spawn(settings.batch()?.run(shutdown.clone()));
+    }
+    for driver in drivers.into_iter().flatten() {
+        tasks.spawn(infallible(driver.run(shutdown.clone())));
     }
     tracing::info!(?roles, %address, version = env!("CARGO_PKG_VERSION"), "started");
 
@@ -70,25 +89,39 @@ async fn front(
     shutdown: &Shutdown,
     tasks: &mut JoinSet<Result<()>>,
 ) -> Result<(TcpListener, Router)> {
-    let (observer, redis) = (settings.observer()?, Redis::new(&settings.redis)?);
-    let (poster, board) = watch::channel(status::Board::default());
+    let has_inventory_role = roles.iter().any(|role| ![Role::Search, Role::Driver].contains(role));
+    let observer = has_inventory_role.then(|| settings.observer()).transpose()?;
+    let (redis, (poster, board)) =
+        (Redis::new(&settings.redis)?, watch::channel(status::Board::default()));
     let (watcher, upkeep, stop) = (observer.clone(), metrics.clone(), shutdown.clone());
     tasks.spawn(infallible(async move {
         let upkeep = service::repeat("metrics", METRICS_UPKEEP_PERIOD, || {
             upkeep.run_upkeep();
             std::future::ready(Ok(()))
         });
-        stop.run_until_cancelled(async { tokio::join!(watcher.watch(&poster), upkeep) }).await;
+        let watch = OptionFuture::from(watcher.as_ref().map(|watcher| watcher.watch(&poster)));
+        stop.run_until_cancelled(async { tokio::join!(watch, upkeep) }).await;
     }));
+    let orchestrator =
+        roles.contains(&Role::Search).then(|| settings.orchestrator()).transpose()?;
+    if let Some(orchestrator) = orchestrator.clone() {
+        tasks.spawn(infallible(orchestrator.run(shutdown.clone())));
+    }
 
     let health = api::health_routes(redis.clone(), move || metrics.render());
-    if !roles.contains(&Role::Api) {
-        return Ok((bind_worker(&settings.http).await?, health));
-    }
+    let (searches, listener) =
+        (orchestrator.map(api::search_routes), || bind(settings.http.listen, "http.listen"));
+    let Some(observer) = observer.filter(|_| roles.contains(&Role::Api)) else {
+        return Ok(match searches {
+            Some(searches) => (listener()?, api::with_problems(searches).merge(health)),
+            None => (bind_worker(&settings.http).await?, health),
+        });
+    };
     let demo = settings.demo.clone().map(|demo| demo::routes(demo, settings)).transpose()?;
     let (markets, token) = (settings.persuasion.clone(), settings.http.token.clone());
-    let routes = Api { redis, observer, board, markets, token, demo }.routes().merge(health);
-    Ok((bind(settings.http.listen, "http.listen").await?, routes))
+    let routes =
+        Api { redis, observer, board, markets, token, demo, searches }.routes().merge(health);
+    Ok((listener()?, routes))
 }
 
 fn install_metrics() -> Result<PrometheusHandle> {
@@ -103,10 +136,14 @@ fn install_metrics() -> Result<PrometheusHandle> {
     Ok(handle)
 }
 
-async fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
-    TcpListener::bind(address)
-        .await
-        .with_context(|| format!("cannot listen on {address} ({setting})"))
+pub fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG_MAX)
+    };
+    listen().with_context(|| format!("cannot listen on {address} ({setting})"))
 }
 
 async fn bind_worker(http: &api::Settings) -> Result<TcpListener> {
@@ -121,7 +158,7 @@ async fn bind_worker(http: &api::Settings) -> Result<TcpListener> {
     )
 }
 
-async fn serve(listener: TcpListener, routes: Router, shutdown: Shutdown) -> Result<()> {
+pub async fn serve(listener: TcpListener, routes: Router, shutdown: Shutdown) -> Result<()> {
     let listener =
         axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
     let server =

@@ -42,3 +42,27 @@ tests! {
     snapshot incremental_snapshot
     topic_recreated topics_recreated_while_down enriched_recreated offset_out_of_range aborted_batch
 }
+
+macro_rules! search_tests {
+    ($($name:ident)*) => {
+        mod searches {
+            use drills::searches::SEARCH_DRILLS;
+
+            $(#[tokio::test]
+            async fn $name() -> anyhow::Result<()> {
+                let name = format!("search-{}", stringify!($name).replace('_', "-"));
+                SEARCH_DRILLS.iter().find(|drill| drill.name == name).unwrap().run().await.map(drop)
+            })*
+
+            #[test]
+            fn no_drill_is_forgotten() {
+                assert_eq!([$(stringify!($name)),*].len(), SEARCH_DRILLS.len());
+            }
+        }
+    };
+}
+
+search_tests! {
+    hang drip throttle broken_json bad_offer huge_body
+    driver_killed no_driver late_replies broker_restart orchestrator_killed overload
+}

@@ -16,4 +16,5 @@ mod own_redis;
 mod own_schema;
 mod own_servers;
 mod prometheus;
+mod search;
 mod write_script;

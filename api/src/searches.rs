@@ -1,0 +1,106 @@
+//! Searches across our inventory and the suppliers: create, poll, wait or stream.
+
+use std::{convert::Infallible, sync::Arc};
+
+use axum::{
+    Json, Router,
+    extract::{
+        Path, Query, State,
+        rejection::{JsonRejection, PathRejection, QueryRejection},
+    },
+    http::{StatusCode, header},
+    middleware,
+    response::{
+        IntoResponse, Response, Sse,
+        sse::{Event, KeepAlive},
+    },
+    routing::{get, post},
+};
+use futures::stream;
+use search::{Following, Orchestrator, Question, Refusal, Results, Until, View};
+
+use crate::problem::{Answer, Problem};
+
+type Searches = State<Arc<Orchestrator>>;
+type Asked = Result<Query<View>, QueryRejection>;
+type SearchId = Result<Path<String>, PathRejection>;
+
+pub fn routes(orchestrator: Arc<Orchestrator>) -> Router {
+    Router::new()
+        .route("/v1/searches", post(create))
+        .route("/v1/searches/{id}", get(poll))
+        .route("/v1/searches/{id}/events", get(events))
+        .route_layer(middleware::map_response(async |response: Response| {
+            ([(header::CACHE_CONTROL, "no-store")], response)
+        }))
+        .with_state(orchestrator)
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::BadQuestion(_) => Self::bad_request(refusal),
+            Refusal::Unknown => Self::not_found(refusal),
+            Refusal::Busy | Refusal::Full | Refusal::NoRedis | Refusal::Rebuilding => {
+                Self::unavailable(refusal)
+            }
+        }
+    }
+}
+
+fn checked(asked: Asked) -> Answer<View> {
+    let Query(view) = asked?;
+    view.check().map_err(Problem::bad_request).map(|()| view)
+}
+
+async fn results(mut search: Following, view: &View) -> Answer<Json<Results>> {
+    Ok(Json(search.results(if view.wait { Until::Complete } else { Until::Now }, view).await?))
+}
+
+#[utoipa::path(post, path = "/v1/searches", tag = "search", params(View), request_body = Question,
+    responses(
+        (status = 201, description = "The search, with what it has so far", body = Results),
+        (status = 400, description = "A field or parameter is wrong", body = Problem),
+        (status = 503, description = "There are too many searches, or Redis is unreachable", body = Problem)))]
+pub async fn create(
+    State(searches): Searches,
+    asked: Asked,
+    question: Result<Json<Question>, JsonRejection>,
+) -> Answer<Response> {
+    let view = checked(asked)?;
+    let results = results(searches.start(question?.0).await?, &view).await?;
+    let location = [(header::LOCATION, format!("/v1/searches/{}", results.id))];
+    Ok((StatusCode::CREATED, location, results).into_response())
+}
+
+#[utoipa::path(get, path = "/v1/searches/{id}", tag = "search", params(("id" = String, Path), View),
+    responses(
+        (status = 200, description = "The search, with what it has so far", body = Results),
+        (status = 404, description = "It is unknown, or has expired", body = Problem)))]
+pub async fn poll(State(searches): Searches, id: SearchId, asked: Asked) -> Answer<Json<Results>> {
+    let view = checked(asked)?;
+    results(searches.find(&id?.0).await?, &view).await
+}
+
+#[utoipa::path(get, path = "/v1/searches/{id}/events", tag = "search", params(("id" = String, Path), View),
+    responses(
+        (status = 200, content_type = "text/event-stream", body = String,
+            description = "A `results` event now and at each change, until one is complete or a `problem` event comes"),
+        (status = 404, description = "It is unknown, or has expired", body = Problem)))]
+pub async fn events(State(searches): Searches, id: SearchId, asked: Asked) -> Answer<Response> {
+    let start = Some((checked(asked)?, searches.find(&id?.0).await?, Until::Now));
+    let events = stream::unfold(start, |next| async {
+        let (view, mut search, until) = next?;
+        let (event, goes_on) = match search.results(until, &view).await {
+            Ok(results) => {
+                (Event::default().event("results").json_data(&results), !results.complete)
+            }
+            Err(refusal) => {
+                (Event::default().event("problem").json_data(Problem::from(refusal)), false)
+            }
+        };
+        let event = Ok::<_, Infallible>(event.expect("both are plain data"));
+        Some((event, goes_on.then_some((view, search, Until::Changed))))
+    });
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+}

@@ -1,0 +1,68 @@
+use super::*;
+
+fn offer(price: &str, currency: &str) -> Offer {
+    Offer { price: price.parse().unwrap(), currency: currency.into(), ..Offer::default() }
+}
+
+/// Each offer is for a hotel of its own, numbered from 1, and is `age` seconds old.
+fn merged(offers: Vec<Offer>, age: u64, view: &View) -> Results {
+    let rates =
+        [("EUR", "1"), ("USD", "0.9")].map(|(code, rate)| (code.to_owned(), rate.to_owned()));
+    let (rates, now) = (BTreeMap::from(rates).try_into().unwrap(), Timestamp::now());
+    let outcome = Outcome {
+        offers: (1..).map(Id::from).zip(offers.into_iter().map(|offer| vec![offer])).collect(),
+        at: now - Duration::from_secs(age),
+        ..Outcome::without_offers(State::Ok, None)
+    };
+    let part = Part { supplier: "one", persuade_for: Duration::from_secs(10), outcome };
+    let merger = Merger { currency: "EUR", rates: &rates, rule: &PersuasionRule::default(), now };
+    merger.merge("id", None, vec![part], view)
+}
+
+fn order(view: View) -> Vec<String> {
+    let offers = vec![
+        offer("1", "JPY"),
+        Offer { due_at_hotel: Some(15.into()), ..offer("80", "EUR") },
+        offer("100", "USD"),
+        Offer { refundable: Some(true), ..offer("92", "EUR") },
+        offer("7", "GBP"),
+        Offer {
+            due_at_hotel: Some(1.into()),
+            due_currency: Some("CHF".into()),
+            ..offer("2", "EUR")
+        },
+    ];
+    let line = |hotel: &Listing| match hotel.offers[0].all_in {
+        Some(all_in) => format!("{} at {all_in}", hotel.hotel_id),
+        None => hotel.hotel_id.to_string(),
+    };
+    merged(offers, 0, &view).hotels.iter().map(line).collect()
+}
+
+#[test]
+fn hotels_rank_on_the_all_in_price_and_those_without_a_rate_come_last() {
+    assert_eq!(order(View::default()), ["3 at 90.00", "4 at 92", "2 at 95", "6", "5", "1"]);
+    let dearest_first = View { sort: Sort::PriceDesc, ..View::default() };
+    assert_eq!(order(dearest_first), ["2 at 95", "4 at 92", "3 at 90.00", "6", "5", "1"]);
+}
+
+#[test]
+fn filters_pass_only_what_is_known_to_fit_and_pages_follow_them() {
+    let cheap = View { max_price: Some(92.into()), ..View::default() };
+    assert_eq!(order(cheap.clone()), ["3 at 90.00", "4 at 92"]);
+    assert_eq!(order(View { offset: 1, limit: Some(1), ..cheap }), ["4 at 92"]);
+    assert_eq!(order(View { min_price: Some(93.into()), ..View::default() }), ["2 at 95"]);
+    assert_eq!(order(View { refundable: Some(true), ..View::default() }), ["4 at 92"]);
+    assert!(order(View { supplier: Some("other".into()), ..View::default() }).is_empty());
+}
+
+#[test]
+fn only_a_known_and_recent_stock_persuades() {
+    for (rooms_left, age, persuades) in [(Some(1), 9, true), (Some(1), 10, false), (None, 0, false)]
+    {
+        let results =
+            merged(vec![Offer { rooms_left, ..offer("1", "EUR") }], age, &View::default());
+        let shown = &results.hotels[0].offers[0];
+        assert_eq!((shown.persuasion.is_some(), shown.age_seconds), (persuades, Some(age)));
+    }
+}

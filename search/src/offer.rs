@@ -1,0 +1,131 @@
+//! Normalised offers, and how a call to a supplier ended.
+
+use std::collections::BTreeMap;
+
+use compact_str::CompactString;
+use jiff::Timestamp;
+use model::Id;
+use rust_decimal::Decimal;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// Further reasons are counted together.
+const SKIP_REASONS_MAX: usize = 16;
+
+/// One room at one rate, for the whole stay.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Offer {
+    /// The supplier's own, to book with. For our inventory, the room's id.
+    #[schema(value_type = String)]
+    pub key: CompactString,
+    #[schema(value_type = Option<String>)]
+    pub room: Option<CompactString>,
+    #[serde(with = "rust_decimal::serde::str")]
+    #[schema(value_type = String)]
+    pub price: Decimal,
+    #[schema(value_type = String)]
+    pub currency: CompactString,
+    /// On top of the price.
+    #[serde(default, with = "rust_decimal::serde::str_option")]
+    #[schema(value_type = Option<String>)]
+    pub due_at_hotel: Option<Decimal>,
+    /// Of what is due at the hotel. Absent if it is the price's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub due_currency: Option<CompactString>,
+    /// Null if unknown.
+    pub rooms_left: Option<u32>,
+    pub refundable: Option<bool>,
+    #[schema(value_type = Option<String>)]
+    pub board: Option<CompactString>,
+}
+
+/// What a supplier offered, and what was left out of it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Harvest {
+    pub offers: BTreeMap<Id, Vec<Offer>>,
+    /// How many, by the reason.
+    pub skipped: BTreeMap<String, u32>,
+}
+
+impl Harvest {
+    /// Keeps a hotel's cheapest `offers_max`.
+    pub fn add(&mut self, hotel: Id, offer: Offer, offers_max: usize) {
+        let offers = self.offers.entry(hotel).or_default();
+        offers.push(offer);
+        if offers.len() > offers_max {
+            let cost = |offer: &Offer| {
+                let due = offer.due_at_hotel.filter(|_| offer.due_currency.is_none());
+                offer.price.saturating_add(due.unwrap_or_default())
+            };
+            // Of the most crowded currency, as prices in two cannot be compared here.
+            let share = |of: &Offer| offers.iter().filter(|o| o.currency == of.currency).count();
+            let dearest =
+                (0..offers.len()).max_by_key(|at| (share(&offers[*at]), cost(&offers[*at])));
+            offers.remove(dearest.expect("there is an offer"));
+            self.skip("dearer than the hotel's other offers, and past limits.offers_per_hotel", 1);
+        }
+    }
+
+    pub fn skip(&mut self, reason: &str, count: u32) {
+        let has_room = self.skipped.len() < SKIP_REASONS_MAX || self.skipped.contains_key(reason);
+        let reason = if has_room { reason } else { "other reasons" };
+        *self.skipped.entry(reason.into()).or_default() += count;
+    }
+
+    pub(crate) fn absorb(&mut self, other: Self, offers_max: usize) {
+        if self.offers.is_empty() && self.skipped.is_empty() {
+            *self = other;
+            return;
+        }
+        for (hotel, offers) in other.offers {
+            offers.into_iter().for_each(|offer| self.add(hotel.clone(), offer, offers_max));
+        }
+        other.skipped.iter().for_each(|(reason, count)| self.skip(reason, *count));
+    }
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[schema(as = SupplierState)]
+pub enum State {
+    Pending,
+    Ok,
+    Empty,
+    Failed,
+    TimedOut,
+}
+
+impl State {
+    pub(crate) const ENDED: [Self; 4] = [Self::Ok, Self::Empty, Self::Failed, Self::TimedOut];
+}
+
+/// What Redis holds of one call.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Outcome {
+    pub state: State,
+    /// Why it failed, or why an ok one is incomplete. Guests' clients see it.
+    pub reason: Option<String>,
+    /// When the supplier was asked, so no price is older.
+    pub at: Timestamp,
+    pub offers: BTreeMap<Id, Vec<Offer>>,
+}
+
+impl Outcome {
+    pub fn without_offers(state: State, reason: Option<&str>) -> Self {
+        Self {
+            state,
+            reason: reason.map(Into::into),
+            at: Timestamp::now(),
+            offers: BTreeMap::new(),
+        }
+    }
+
+    /// Only a whole answer may serve a later search.
+    pub fn is_reusable(&self) -> bool {
+        matches!(self.state, State::Ok | State::Empty) && self.reason.is_none()
+    }
+}

@@ -1,0 +1,94 @@
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU16, NonZeroU32},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+use crate::{merge::OWN_SUPPLIER, money::Rates};
+
+const DEADLINE_MIN: Duration = Duration::from_millis(200);
+const DEADLINE_MAX: Duration = Duration::from_secs(120);
+pub(crate) const LIFETIME_MAX: Duration = Duration::from_secs(86_400);
+const SUPPLIERS_MAX: usize = 64;
+const NAME_BYTES_MAX: usize = 64;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub amqp_url: SecretString,
+    /// Begins the queues' names.
+    pub prefix: String,
+    #[serde(with = "humantime_serde")]
+    pub deadline: Duration,
+    #[serde(with = "humantime_serde")]
+    pub lifetime: Duration,
+    pub in_flight: NonZeroU16,
+    pub megabytes: NonZeroU32,
+    pub currency: String,
+    pub country: String,
+    pub rates: Rates,
+    /// Each supplier's file, by its name.
+    pub suppliers: BTreeMap<String, PathBuf>,
+    /// The inventory's Redis if absent.
+    pub redis: Option<cache::Settings>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            amqp_url: "".into(),
+            prefix: "lastroom".into(),
+            deadline: Duration::from_secs(8),
+            lifetime: Duration::from_secs(600),
+            in_flight: NonZeroU16::new(2000).expect("not zero"),
+            megabytes: NonZeroU32::new(256).expect("not zero"),
+            currency: "EUR".into(),
+            country: "US".into(),
+            rates: Rates::default(),
+            suppliers: BTreeMap::new(),
+            redis: None,
+        }
+    }
+}
+
+impl Settings {
+    pub fn is_on(&self) -> bool {
+        !self.amqp_url.expose_secret().is_empty()
+    }
+
+    /// Suppliers' files are named from the folder of the settings file.
+    pub fn anchor(&mut self, folder: &Path) {
+        self.suppliers.values_mut().for_each(|file| *file = folder.join(&file));
+    }
+
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.is_on(), "search.amqp_url is not set");
+        ensure!(
+            (DEADLINE_MIN..=DEADLINE_MAX).contains(&self.deadline),
+            "search.deadline must be from {DEADLINE_MIN:?} to {DEADLINE_MAX:?}"
+        );
+        ensure!(
+            self.deadline < self.lifetime && self.lifetime <= LIFETIME_MAX,
+            "search.lifetime must be longer than search.deadline, and at most a day"
+        );
+        ensure!(self.suppliers.len() <= SUPPLIERS_MAX, "at most {SUPPLIERS_MAX} search.suppliers");
+        for name in self.suppliers.keys().chain([&self.prefix]) {
+            let plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+            ensure!(
+                (1..=NAME_BYTES_MAX).contains(&name.len()) && name.chars().all(plain),
+                "{name:?} in [search] must be 1 to {NAME_BYTES_MAX} letters, digits and - _ ."
+            );
+        }
+        ensure!(
+            !self.suppliers.contains_key(OWN_SUPPLIER),
+            "search.suppliers.{OWN_SUPPLIER} is the name of our own inventory"
+        );
+        crate::question::code("search.currency", &self.currency, 3)?;
+        crate::question::code("search.country", &self.country, 2).map(drop)
+    }
+}

@@ -1,0 +1,140 @@
+//! A supplier as a file. `docs/search.md` describes it.
+
+mod hotel_ids;
+mod http;
+mod json;
+mod language;
+mod request;
+mod response;
+
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU16, NonZeroU32, NonZeroUsize},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use tokio::io::AsyncRead;
+
+pub use self::http::HttpSupplier;
+use self::{hotel_ids::HotelIds, language::Scope, response::Mapping};
+use crate::{Harvest, Question, settings::LIFETIME_MAX};
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct File {
+    format: u32,
+    /// How long an answer serves identical searches.
+    #[serde(default = "a_minute", with = "humantime_serde")]
+    pub max_age: Duration,
+    /// How long after the call its stock may make a persuasion.
+    #[serde(default, with = "humantime_serde")]
+    pub persuade_for: Duration,
+    hotel_ids: Option<PathBuf>,
+    /// The environment variable behind each name that the request may use.
+    #[serde(default)]
+    environment: BTreeMap<String, String>,
+    #[serde(default)]
+    pub limits: Limits,
+    oauth2: Option<request::OAuth2Settings>,
+    request: Option<request::Settings>,
+    response: Option<response::Settings>,
+}
+
+fn a_minute() -> Duration {
+    Duration::from_secs(60)
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub hotels_per_request: NonZeroUsize,
+    /// Requests under way in one driver.
+    pub concurrency: NonZeroU16,
+    /// Across all the supplier's drivers.
+    pub requests_per_second: Option<NonZeroU32>,
+    pub offers_per_hotel: NonZeroUsize,
+    pub body_megabytes: NonZeroU32,
+    pub pages: NonZeroU16,
+    pub failures_to_pause: NonZeroU32,
+    #[serde(with = "humantime_serde")]
+    pub pause: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            hotels_per_request: NonZeroUsize::new(100).expect("not zero"),
+            concurrency: NonZeroU16::new(64).expect("not zero"),
+            requests_per_second: None,
+            offers_per_hotel: NonZeroUsize::new(20).expect("not zero"),
+            body_megabytes: NonZeroU32::new(32).expect("not zero"),
+            pages: NonZeroU16::new(10).expect("not zero"),
+            failures_to_pause: NonZeroU32::new(10).expect("not zero"),
+            pause: Duration::from_secs(10),
+        }
+    }
+}
+
+impl File {
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = service::settings_file::read(path)?;
+        let mut file =
+            Self::parse(&text).with_context(|| format!("{} is wrong", path.display()))?;
+        file.hotel_ids = file.hotel_ids.map(|ids| path.parent().unwrap_or(path).join(ids));
+        Ok(file)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let source = config::File::from_str(text, config::FileFormat::Toml);
+        let read = config::Config::builder().add_source(source).build();
+        let file: Self = (read.and_then(config::Config::try_deserialize))
+            .map_err(service::settings_file::without_values)?;
+        ensure!(file.format == FORMAT, "this version of lastroom reads only format = {FORMAT}");
+        for (name, period) in [
+            ("max_age", file.max_age),
+            ("persuade_for", file.persuade_for),
+            ("limits.pause", file.limits.pause),
+        ] {
+            ensure!(period <= LIFETIME_MAX / 2, "{name} must be at most 12 hours");
+        }
+        ensure!(
+            file.request.is_some() == file.response.is_some(),
+            "it needs both [request] and [response], or neither for a driver written in Rust"
+        );
+        if let Some(request) = &file.request {
+            request::Template::new(request, file.oauth2.as_ref(), file.environment.keys())?;
+            file.mapping(HotelIds::Same)?;
+        }
+        Ok(file)
+    }
+
+    /// Otherwise a driver written in Rust takes its tasks.
+    pub fn has_request(&self) -> bool {
+        self.request.is_some()
+    }
+
+    fn mapping(&self, ids: HotelIds) -> Result<Mapping> {
+        Mapping::new(self.response.as_ref().context("it has no [response]")?, ids, &self.limits)
+    }
+
+    /// The offers in a saved response to `question`, whichever hotels it holds.
+    pub async fn try_on(
+        &self,
+        question: &Question,
+        body: impl AsyncRead + Unpin,
+    ) -> Result<Harvest> {
+        let mapping = self.mapping(HotelIds::read(self.hotel_ids.as_deref())?)?;
+        let asked = Scope::of("supplier", question, Vec::new())?;
+        let mut harvest = Harvest::default();
+        mapping.read((200, body), &asked, |_| true, &mut harvest).await?;
+        Ok(harvest)
+    }
+}
+
+#[cfg(test)]
+mod tests;

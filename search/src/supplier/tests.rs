@@ -1,0 +1,209 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+const PLAIN: &str = r#"
+format = 1
+[limits]
+body_megabytes = 1
+offers_per_hotel = 2
+[request]
+url = "http://127.0.0.1/{{ city_id }}"
+[response]
+hotels = "/data/0"
+hotel_id = "hotel.id"
+each = ["rate in hotel.rates"]
+currency = "root.currency"
+[response.offer]
+key = "rate.id"
+price = "rate.price"
+"#;
+
+fn shipped(name: &str) -> File {
+    File::read(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../deploy/suppliers/{name}.toml")),
+    )
+    .unwrap()
+}
+
+fn sample(name: &str) -> String {
+    let path = format!("{}/../../shared/suppliers/{name}.json", env!("CARGO_MANIFEST_DIR"));
+    std::fs::read_to_string(&path)
+        .unwrap_or_else(|_| panic!("this test needs the outside sample {path}"))
+}
+
+fn question(children: &[u8]) -> Question {
+    let guests = 2 + children.len();
+    let question = json!({"city_id": "a/b", "check_in": "2030-01-01", "check_out": "2030-01-03",
+        "guests": guests, "children": children, "currency": "EUR", "country": "US"});
+    serde_json::from_value(question).unwrap()
+}
+
+async fn harvest(file: &File, body: &str) -> Result<Harvest> {
+    file.try_on(&question(&[]), body.as_bytes()).await
+}
+
+/// Each offer as: hotel, price, currency, due at the hotel, rooms left.
+async fn lines(file: &File, body: &str) -> Vec<String> {
+    let line = |hotel, offer: Value| {
+        let fields =
+            ["price", "currency", "due_at_hotel", "rooms_left"].map(|name| offer[name].to_string());
+        format!("{hotel} {}", fields.join(" ").replace('"', ""))
+    };
+    let offers = harvest(file, body).await.unwrap().offers;
+    offers
+        .iter()
+        .flat_map(|(hotel, offers)| offers.iter().map(move |offer| line(hotel, json!(offer))))
+        .collect()
+}
+
+#[tokio::test]
+#[ignore = "needs the sample responses in ../shared/suppliers"]
+async fn the_amadeus_and_rapid_mappings_read_their_samples() {
+    let (amadeus, rapid) = (shipped("amadeus"), shipped("expedia-rapid"));
+    assert_eq!(lines(&amadeus, &sample("amadeus")).await, ["HLPAR266 361.89 EUR null null"]);
+    assert_eq!(
+        lines(&amadeus, &sample("amadeus-no-taxes")).await,
+        ["MCLONGHM 352.00 GBP null null"]
+    );
+    assert_eq!(lines(&rapid, &sample("expedia-rapid")).await, ["19248 530.00 USD 9.00 12"]);
+    let partly = harvest(&rapid, &sample("expedia-rapid-unavailable")).await.unwrap();
+    assert_eq!(
+        json!([Vec::from_iter(partly.offers.keys().map(ToString::to_string)), partly.skipped]),
+        json!([["19248"], {"a hotel without offers": 1}])
+    );
+    let unknown = sample("expedia-rapid")
+        .replace("\"available_rooms\": 12", "\"available_rooms\": 2147483647");
+    assert_eq!(lines(&rapid, &unknown).await, ["19248 530.00 USD 9.00 null"]);
+}
+
+#[tokio::test]
+#[ignore = "needs the sample responses in ../shared/suppliers"]
+async fn the_hotelbeds_mapping_reads_amounts_as_numbers_and_as_text() {
+    let (file, numbers) = (shipped("hotelbeds"), sample("hotelbeds"));
+    let quoted = numbers.lines().map(|line| match line.split_once("\"sellingRate\": ") {
+        Some((_, amount)) => format!("\"sellingRate\": \"{}\",", amount.trim_end_matches(',')),
+        None => line.into(),
+    });
+    let offers = lines(&file, &numbers).await;
+    assert_eq!(offers, lines(&file, &quoted.collect::<String>()).await);
+    assert_eq!((offers.len(), &offers.iter().min().unwrap()[..15]), (19, "6619 227.22 EUR"));
+    let stock = offers.iter().map(|line| line.rsplit(' ').next().unwrap().parse::<u32>().unwrap());
+    assert_eq!((stock.clone().min(), stock.max()), (Some(5), Some(115)));
+
+    let taxed = r#""taxes": {"allIncluded": false, "taxes": [{"included": true, "clientAmount": "9"},
+        {"included": false, "clientAmount": "0.1", "clientCurrency": "EUR"}, {"included": false, "clientAmount": 0.2}]}, "was""#;
+    assert_eq!(
+        lines(&file, &numbers.replace("\"sellingRate\"", taxed)).await[0],
+        "6619 212.40 EUR 0.30 115"
+    );
+}
+
+#[tokio::test]
+async fn a_bad_offer_is_skipped_and_amounts_stay_exact() {
+    let body = r#"{"data": [[{"id": 7, "rates": [{"id": "a", "price": 12345678901234567.89}, {"id": "b", "price": -1},
+        {"id": "c", "price": "soon"}, {"price": 1}, {"id": "d", "price": 1.5e1}]}, {"id": 8, "rates": "none"}]], "currency": "kwd"}"#;
+    let file = File::parse(PLAIN).unwrap();
+    assert_eq!(
+        lines(&file, body).await,
+        ["7 12345678901234567.890 KWD null null", "7 15.000 KWD null null"]
+    );
+    assert_eq!(harvest(&file, body).await.unwrap().skipped.values().sum::<u32>(), 4);
+
+    let marked_up = File::parse(
+        &PLAIN.replace("rate.price", "rate.price | times(nights) | times('1.075') | places(2)"),
+    );
+    let body = r#"{"currency": "EUR", "data": [[{"id": 7, "rates": [{"id": 1, "price": 0.1}, {"id": 2, "price": 9}, {"id": 3, "price": 1}]}]]}"#;
+    assert_eq!(
+        lines(&marked_up.unwrap(), body).await,
+        ["7 0.22 EUR null null", "7 2.15 EUR null null"]
+    );
+}
+
+#[tokio::test]
+async fn an_answer_that_cannot_be_used_fails_with_its_cause() {
+    let hotels = |rates: &str| format!(r#"{{"data": [[{{"id": 7, "rates": [{rates}]}}]]}}"#);
+    for (body, cause) in [
+        (hotels(r#"{"id": 1, "price": 1}"#), "currency is missing"),
+        (hotels(r#"{"id": 1, "cost": 1}"#), "none of its offers could be read: price"),
+        (hotels("hunter2"), "not JSON at line 1"),
+        (hotels("")[..20].into(), "not JSON"),
+        (hotels(&"[".repeat(100)), "nests"),
+        (hotels(&"0,".repeat(450_000)), "a hotel, or what is around"),
+        (hotels(&" ".repeat(1_000_000)), "limits.body_megabytes"),
+    ] {
+        let error = harvest(&File::parse(PLAIN).unwrap(), &body).await.unwrap_err().to_string();
+        assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_file_is_named_at_load() {
+    for (right, wrong, named) in [
+        ("format = 1", "format = 2", "format = 1"),
+        ("rate.price", "rat.price", "no variable `rat`"),
+        ("rate.price", "rate.price |", "response.offer.price"),
+        ("price =", "prize =", "prize"),
+        ("{{ city_id }}", "{{ api_key }}", "no variable `api_key`"),
+        ("\"/data/0\"", "\"data\"", "JSON pointer"),
+        ("rate in ", "", "response.each"),
+        ("currency = \"root.currency\"", "", "set response.offer.currency"),
+    ] {
+        let error = format!("{:#}", File::parse(&PLAIN.replace(right, wrong)).unwrap_err());
+        assert!(error.contains(named), "{error}");
+    }
+}
+
+fn request(file: &File) -> reqwest::Request {
+    let template =
+        request::Template::new(file.request.as_ref().unwrap(), None, file.environment.keys());
+    let scope = Scope::of("one", &question(&[7, 10]), vec!["1".into(), "2".into()]).unwrap();
+    let scope = scope
+        .with("base", "http://127.0.0.1")
+        .with("api_key", "a")
+        .with("api_secret", "b")
+        .with("now", "c");
+    template.unwrap().build(&reqwest::Client::new(), &scope).unwrap().build().unwrap()
+}
+
+#[test]
+fn requests_are_typed_encoded_and_signed() {
+    assert_eq!(request(&File::parse(PLAIN).unwrap()).url().path(), "/a%2Fb");
+    let rapid = request(&shipped("expedia-rapid"));
+    assert!(
+        rapid.url().as_str().contains("&occupancy=2-7%2C10&property_id=1&property_id=2&"),
+        "{rapid:?}"
+    );
+    // The digests of "abc", from FIPS 180.
+    assert!(
+        rapid.headers()["authorization"]
+            .as_bytes()
+            .starts_with(b"EAN APIKey=a,Signature=ddaf35a193617aba")
+    );
+    let hotelbeds = request(&shipped("hotelbeds"));
+    assert!(hotelbeds.headers()["x-signature"].as_bytes().starts_with(b"ba7816bf8f01cfea"));
+    let body: Value =
+        serde_json::from_slice(hotelbeds.body().unwrap().as_bytes().unwrap()).unwrap();
+    assert_eq!(body["hotels"], json!({"hotel": [1, 2]}));
+    assert_eq!(
+        body["occupancies"][0]["paxes"],
+        json!([{"type": "CH", "age": 7}, {"type": "CH", "age": 10}])
+    );
+}
+
+#[test]
+fn hotel_ids_map_both_ways_and_a_conflict_names_its_line() {
+    let ids =
+        HotelIds::parse("\u{feff}Theirs, Ours\r\n007,1\r\n\r\n,\r\n007,1\r\n".as_bytes()).unwrap();
+    assert_eq!(
+        (ids.theirs(&1.into()), ids.ours("007"), ids.ours("7")),
+        (Some("007"), Some(1.into()), None)
+    );
+    for (text, named) in [
+        ("ours,theirs\n1,a\n2,a", "line 3"),
+        ("ours;theirs\n1;a", "a comma"),
+        ("ours,theirs\n1,", "line 2"),
+    ] {
+        assert!(HotelIds::parse(text.as_bytes()).err().unwrap().to_string().contains(named));
+    }
+}
