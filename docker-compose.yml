@@ -18,6 +18,8 @@ x-lastroom: &lastroom
     LASTROOM_SEARCH__SUPPLIERS__ALPHA: suppliers/mock.toml
     LASTROOM_SEARCH__SUPPLIERS__BETA: suppliers/mock.toml
     LASTROOM_SEARCH__SUPPLIERS__GAMMA: suppliers/mock.toml
+    LASTROOM_SEARCH__RATES__EUR: "1"
+    LASTROOM_SEARCH__RATES__INR: "0.01"
     MOCK_SUPPLIERS_URL: http://suppliers:8083
 
 x-kafka: &kafka

@@ -100,7 +100,7 @@ TOML
 
 search_settings() {
   local name
-  printf '\n[search]\namqp_url = "%s"\n' "$AMQP_URL"
+  printf '\n[search]\namqp_url = "%s"\nrates = {EUR = "1", INR = "0.01"}\n' "$AMQP_URL"
   for name in "${MOCK_SUPPLIERS[@]}"; do printf 'suppliers.%s = "%s"\n' "$name" "$ROOT/deploy/suppliers/mock.toml"; done
 }
 

@@ -57,8 +57,8 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub fn is_on(&self) -> bool {
-        !self.amqp_url.expose_secret().is_empty()
+    pub fn is_wanted(&self) -> bool {
+        !self.amqp_url.expose_secret().is_empty() || !self.suppliers.is_empty()
     }
 
     /// Suppliers' files are named from the folder of the settings file.
@@ -66,8 +66,12 @@ impl Settings {
         self.suppliers.values_mut().for_each(|file| *file = folder.join(&file));
     }
 
+    pub async fn try_broker(&self) -> Result<()> {
+        crate::broker::Broker::new(self)?.connect().await.map(drop)
+    }
+
     pub fn check(&self) -> Result<()> {
-        ensure!(self.is_on(), "search.amqp_url is not set");
+        ensure!(!self.amqp_url.expose_secret().is_empty(), "search.amqp_url is not set");
         ensure!(
             (DEADLINE_MIN..=DEADLINE_MAX).contains(&self.deadline),
             "search.deadline must be from {DEADLINE_MIN:?} to {DEADLINE_MAX:?}"

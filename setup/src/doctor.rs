@@ -41,6 +41,16 @@ pub struct Finding {
     pub fix: Option<String>,
 }
 
+impl Finding {
+    pub fn of(check: &'static str, outcome: Result<()>) -> Self {
+        let (level, detail) = match outcome {
+            Ok(()) => (Level::Ok, String::new()),
+            Err(error) => (Level::Fail, format!("{error:#}")),
+        };
+        Self { check, level, detail, fix: None }
+    }
+}
+
 #[derive(Default)]
 struct Findings(Vec<Finding>);
 
@@ -58,8 +68,8 @@ impl Findings {
 
     /// Marks as passed those of `checks` that found nothing. An error fails the first, and leaves the rest unsaid.
     fn conclude(&mut self, checks: &[&'static str], outcome: Result<()>) -> bool {
-        if let Err(error) = &outcome {
-            self.add(checks[0], Level::Fail, format!("{error:#}"), "");
+        if outcome.is_err() {
+            self.0.push(Finding::of(checks[0], outcome));
             return false;
         }
         for check in checks {

@@ -32,7 +32,7 @@ pub async fn run(settings: &Settings, mut roles: Vec<Role>, suppliers: &[String]
     if roles.is_empty() {
         roles = vec![Role::Speed, Role::Batch, Role::Reconciler, Role::Api];
         roles.extend(settings.hotels_api.listen.map(|_| Role::HotelsApi));
-        if settings.search.is_on() || !settings.search.suppliers.is_empty() {
+        if settings.search.is_wanted() {
             roles.extend([Role::Search, Role::Driver]);
         }
     }

@@ -7,7 +7,7 @@ use model::Capture;
 use reconciler::Oracle;
 use serde_json::json;
 use setup::{
-    doctor::{Doctor, Level},
+    doctor::{self, Doctor, Level},
     init,
 };
 
@@ -84,7 +84,12 @@ pub async fn doctor(settings: &Settings, output: Output) -> Result<Finding> {
         freshness: settings.freshness.clone(),
         postgres,
     };
-    let findings = doctor.examine().await?;
+    let mut findings = doctor.examine().await?;
+    if settings.search.is_wanted() {
+        let files = settings.orchestrator().and_then(|_| settings.drivers(&[])).map(drop);
+        findings.push(doctor::Finding::of("suppliers", files));
+        findings.push(doctor::Finding::of("rabbitmq", settings.search.try_broker().await));
+    }
     output.show(&findings, || {
         let lines = findings.iter().flat_map(|found| {
             let detail =

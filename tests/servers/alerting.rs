@@ -32,6 +32,7 @@ async fn lost_changes_raise_the_metric_and_one_alert_and_heal_unasked() -> Resul
     Pipeline::run(Plan { settings, ..Plan::default() }, async |pipeline| {
         // The stack's Alertmanager sends the stack's token.
         pipeline.set("http.token", std::env::var("LASTROOM_TOKEN")?);
+        let _suppliers = pipeline.add_suppliers(&["alpha"]).await?;
         let (_lastroom, (channel_port, notices)) =
             (pipeline.start_healthy().await?, channel().await?);
         let peers: [(_, &dyn std::fmt::Display); _] =

@@ -160,7 +160,8 @@ async fn a_bad_request_gets_a_problem_that_names_its_cause() -> Result<()> {
 #[tokio::test]
 async fn every_admin_route_in_the_openapi_document_needs_the_token() -> Result<()> {
     Pipeline::run(Plan { hotels: 0, ..Plan::default() }, async |pipeline| {
-        let (lastroom, mut guarded) = (pipeline.start("api").await?, 0);
+        let _suppliers = pipeline.add_suppliers(&[]).await?;
+        let (lastroom, mut guarded) = (pipeline.start("api,search").await?, 0);
         let (_, document) = pipeline.get("/openapi.json").await?;
         for (path, methods) in document["paths"].as_object().unwrap() {
             for (method, operation) in methods.as_object().unwrap() {
@@ -168,13 +169,17 @@ async fn every_admin_route_in_the_openapi_document_needs_the_token() -> Result<(
                     method.to_uppercase().parse()?,
                     pipeline.url(&path.replace("{id}", "1")),
                 );
-                let status = request.bearer_auth("wrong").send().await?.status();
+                let response = request.bearer_auth("wrong").send().await?;
+                let (status, text) = (response.status(), response.text().await?);
                 assert_eq!(
                     status == 401,
                     operation["tags"][0] == "admin",
                     "{method} {path}: {status}"
                 );
-                assert!(status != 404 && status != 405, "{method} {path} is not served");
+                assert!(
+                    !text.contains("no such route") && status != 405,
+                    "{method} {path} is not served"
+                );
                 guarded += usize::from(status == 401);
             }
         }

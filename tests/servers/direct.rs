@@ -82,6 +82,12 @@ async fn switching_either_way_is_a_restart_and_a_new_epoch() -> Result<()> {
                 .await?;
             pipeline.mode = mode;
             pipeline.configure_connector(&[]).await?;
+            if mode == Mode::Debezium {
+                // Its old offsets are behind the slot by now.
+                pipeline.stop_connector().await?;
+                pipeline.clear_connector_offsets().await?;
+                pipeline.resume_connector().await?;
+            }
             lastroom = pipeline.start("").await?;
             pipeline.await_true(&format!("max(number) = {epoch} from lastroom.epochs")).await?;
             pipeline.await_cause("healthy").await?;

@@ -206,6 +206,8 @@ async fn a_supplier_is_a_file_with_tokens_batches_and_pages_or_is_written_in_rus
         }
         let unset = pipeline.cli(&["run", "--roles=driver"]).await?.expect(2)?;
         assert!(unset.stderr.contains("environment.secret"), "{unset:?}");
+        let failed = crate::own_schema::failures(pipeline).await?;
+        assert_eq!(Vec::from_iter(failed.iter().map(|(check, _)| check)), ["suppliers"]);
         pipeline.environment.push(("PAGED_SECRET".into(), "hunter&2".into()));
 
         let (orchestrator, _driver) =

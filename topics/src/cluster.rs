@@ -20,6 +20,8 @@ use rdkafka::{
 use crate::{Layout, Names, Settings, client::Complaints, debezium::Decoder, describe::describe};
 
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+const COMPLAINT_WAIT: Duration = Duration::from_millis(10);
+const EVENTS_MAX: usize = 100;
 const LEADER_POLLS_MAX: usize = 10;
 const LEADER_POLL_PERIOD: Duration = Duration::from_millis(100);
 
@@ -161,8 +163,9 @@ impl Kafka {
                 ),
             };
             let answer = question(&client);
-            // Connection events would otherwise pile up unread.
-            while client.poll(Duration::ZERO).or_else(|| client.poll(Duration::ZERO)).is_some() {}
+            // Events pile up unless read, and a poll that may not wait stops at the first log line.
+            let wait = if answer.is_ok() { Duration::ZERO } else { COMPLAINT_WAIT };
+            std::iter::from_fn(|| client.poll(wait)).take(EVENTS_MAX).for_each(drop);
             let complaint = client.context().take();
             let answer = answer.map_err(|error| complaint.map_or(error, anyhow::Error::msg));
             *slot() = answer.is_ok().then(|| client.clone());
