@@ -139,6 +139,8 @@ mod tests {
             ("[reddis]\nurl = 'redis://:hunter2@h'", None, "reddis"),
             ("[redis]\nurl = redis://:hunter2@h", None, "line 2"),
             ("redis = 'redis://:hunter2@h'", None, "`redis` stands outside"),
+            ("[search]\nredis = 'redis://:hunter2@h'", None, "search.redis"),
+            ("[redis]\nsentinels = 'redis://:hunter2@h'", None, "redis.sentinels"),
             ("[freshness]\nmax_age = '0s'", None, "freshness.max_age"),
             ("[freshness]\nmax_age = 'soon'", None, "max_age"),
             ("[persuasion.markets.uk]\ntreshold = 3", None, "treshold"),

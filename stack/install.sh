@@ -8,9 +8,9 @@ SERVER_PACKAGES=(
   "redis-server:redis-server=5:7.0.*"
   "prometheus:prometheus=2.42.*"
   "prometheus-alertmanager:prometheus-alertmanager=0.25.*"
+  "rabbitmq-server:rabbitmq-server=3.10.*"
   "shellcheck:shellcheck"
 )
-SEARCH_PACKAGES=("rabbitmq-server:rabbitmq-server=3.10.*")
 BUILD_PACKAGES=(cc:build-essential g++:build-essential make:make curl:curl pkg-config:pkg-config)
 JAVA_PACKAGES=(java:openjdk-17-jre-headless mvn:maven)
 TEST_PACKAGES=(chromium:chromium chromedriver:chromium-driver npm:npm openssl:openssl)
@@ -42,7 +42,7 @@ install_packages() {
 
 unpack_servers() {
   local packages work=$TOOLS/apt deb
-  mapfile -t packages < <(missing_packages "$@")
+  mapfile -t packages < <(missing_packages "${SERVER_PACKAGES[@]}")
   [ ${#packages[@]} -gt 0 ] || return 0
   require_apt "${packages[@]}"
   say "Unpacking ${packages[*]}"
@@ -80,9 +80,8 @@ install_all() {
   mkdir -p "$TOOLS"
   install_packages "${BUILD_PACKAGES[@]}"
   command -v cargo >/dev/null || die "Rust is missing: install it from https://rustup.rs"
-  unpack_servers "${SERVER_PACKAGES[@]}"
+  unpack_servers
   [ "$CAPTURE" != direct ] || return 0
-  unpack_servers "${SEARCH_PACKAGES[@]}"
   install_packages "${JAVA_PACKAGES[@]}"
   fetch_jars
 }

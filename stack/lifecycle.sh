@@ -94,14 +94,14 @@ token = "$(cat "$DATA/token")"
 [hotels_api]
 listen = "127.0.0.1:$HOTELS_API_PORT"
 url = "http://127.0.0.1:$HOTELS_API_PORT"
-TOML
-  [ "$CAPTURE" = direct ] || search_settings >>"$DATA/lastroom.toml"
-}
 
-search_settings() {
-  local name
-  printf '\n[search]\namqp_url = "%s"\nrates = {EUR = "1", INR = "0.01"}\n' "$AMQP_URL"
-  for name in "${MOCK_SUPPLIERS[@]}"; do printf 'suppliers.%s = "%s"\n' "$name" "$ROOT/deploy/suppliers/mock.toml"; done
+[search]
+amqp_url = "$AMQP_URL"
+rates = { EUR = "1", INR = "0.01" }
+suppliers.alpha = "$ROOT/deploy/suppliers/mock.toml"
+suppliers.beta = "$ROOT/deploy/suppliers/mock.toml"
+suppliers.gamma = "$ROOT/deploy/suppliers/mock.toml"
+TOML
 }
 
 stack_up() {

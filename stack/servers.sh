@@ -1,15 +1,15 @@
 # shellcheck shell=bash
 # How each server runs. run_NAME DIR PORT becomes the server; ready_NAME PORT says whether it answers.
 
-SERVERS=(postgres redis kafka connect prometheus alertmanager rabbitmq)
+ALWAYS=(prometheus alertmanager rabbitmq)
 # Trials start mocks of their own.
-[ "$STACK" = trial ] || SERVERS+=(suppliers)
-MOCK_SUPPLIERS=(alpha beta gamma)
+[ "$STACK" = trial ] || ALWAYS+=(suppliers)
+SERVERS=(postgres redis kafka connect "${ALWAYS[@]}")
 CAPTURE=debezium
 
 use_direct_capture() {
   CAPTURE=direct
-  SERVERS=(postgres redis prometheus alertmanager)
+  SERVERS=(postgres redis "${ALWAYS[@]}")
 }
 
 java_main() {
@@ -66,7 +66,7 @@ run_rabbitmq() {
   export HOME=$1 RABBITMQ_CONFIG_FILE=$1/rabbitmq.conf RABBITMQ_MNESIA_BASE=$1/data RABBITMQ_LOG_BASE=$1/log \
     RABBITMQ_ENABLED_PLUGINS_FILE=$1/plugins RABBITMQ_CONF_ENV_FILE=$1/none RABBITMQ_NODENAME=rabbit@localhost \
     RABBITMQ_DIST_PORT=$ERLANG_PORT ERL_EPMD_PORT=$EPMD_PORT ERL_EPMD_ADDRESS=127.0.0.1 \
-    RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS='-noinput -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none'
+    RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS='-noinput -kernel inet_dist_use_interface {127,0,0,1} +S 1 +sbwt none +sbwtdcpu none +sbwtdio none'
   [ ! -d "$UNPACKED/usr/lib/erlang" ] || export ERL_ROOTDIR=$UNPACKED/usr/lib/erlang
   # Left to itself, Erlang starts a name server that outlives it.
   setpriv --pdeathsig KILL epmd -port "$EPMD_PORT" &

@@ -1,6 +1,6 @@
 //! Searches across our inventory and the suppliers: create, poll, wait or stream.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
@@ -18,8 +18,11 @@ use axum::{
 };
 use futures::stream;
 use search::{Following, Orchestrator, Question, Refusal, Results, Until, View};
+use tokio::sync::mpsc;
 
 use crate::problem::{Answer, Problem};
+
+const EVENT_WAIT_MAX: Duration = Duration::from_secs(5);
 
 type Searches = State<Arc<Orchestrator>>;
 type Asked = Result<Query<View>, QueryRejection>;
@@ -88,19 +91,32 @@ pub async fn poll(State(searches): Searches, id: SearchId, asked: Asked) -> Answ
             description = "A `results` event now and at each change, until one is complete or a `problem` event comes"),
         (status = 404, description = "It is unknown, or has expired", body = Problem)))]
 pub async fn events(State(searches): Searches, id: SearchId, asked: Asked) -> Answer<Response> {
-    let start = Some((checked(asked)?, searches.find(&id?.0).await?, Until::Now));
-    let events = stream::unfold(start, |next| async {
-        let (view, mut search, until) = next?;
-        let (event, goes_on) = match search.results(until, &view).await {
+    let (view, search, (sender, mut receiver)) =
+        (checked(asked)?, searches.find(&id?.0).await?, mpsc::channel(1));
+    tokio::spawn(send_events(search, view, sender));
+    let events = stream::poll_fn(move |context| receiver.poll_recv(context));
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+}
+
+/// On a task, so that a client who stops reading loses its place among the searches in flight.
+async fn send_events(
+    mut search: Following,
+    view: View,
+    events: mpsc::Sender<Result<Event, axum::Error>>,
+) {
+    let mut until = Until::Now;
+    loop {
+        let (event, is_last) = match search.results(until, &view).await {
             Ok(results) => {
-                (Event::default().event("results").json_data(&results), !results.complete)
+                (Event::default().event("results").json_data(&results), results.complete)
             }
             Err(refusal) => {
-                (Event::default().event("problem").json_data(Problem::from(refusal)), false)
+                (Event::default().event("problem").json_data(Problem::from(refusal)), true)
             }
         };
-        let event = Ok::<_, Infallible>(event.expect("both are plain data"));
-        Some((event, goes_on.then_some((view, search, Until::Changed))))
-    });
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+        if events.send_timeout(event, EVENT_WAIT_MAX).await.is_err() || is_last {
+            return;
+        }
+        until = Until::Changed;
+    }
 }

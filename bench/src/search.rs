@@ -17,8 +17,8 @@ const CITIES: u32 = 25;
 const HOTELS_PER_CITY: u32 = 20;
 const NIGHTS: u32 = 120;
 const ANSWER_BYTES_MIN: usize = 8000;
-const WARM_UP: (u32, u32) = (300, 5);
-const RATES: [u32; 2] = [600, 1200];
+const WARM_UP: (u32, u32) = (100, 5);
+const RATES: [u32; 3] = [300, 600, 1200];
 const SECONDS: u32 = 20;
 const P99_RATIO_MAX: f64 = 1.1;
 const LARGE_AT_ONCE: u32 = 20;
@@ -108,7 +108,7 @@ async fn steady(pipeline: &Pipeline, mocks: &MockSuppliers) -> Result<Vec<Figure
             continue;
         };
         let (name, is_target) =
-            (|what: &str| format!("search at {rate}/s: {what}"), rate == RATES[0]);
+            (|what: &str| format!("search at {rate}/s: {what}"), rate <= RATES[1]);
         figures.push(Figure::new(
             &name("refused or incomplete"),
             f64::from(count) - times.len() as f64,
@@ -126,7 +126,7 @@ async fn steady(pipeline: &Pipeline, mocks: &MockSuppliers) -> Result<Vec<Figure
             is_target.then_some(P99_RATIO_MAX),
         ));
         figures.push(Figure::new(
-            &name("threads to those at 300/s"),
+            &name("threads to those at 100/s"),
             threads? / at_first,
             "ratio",
             Some(1.0),

@@ -54,7 +54,7 @@ impl Cache {
     }
 
     /// `held` was read before `stock`, so the rows are at least as new as its mark.
-    async fn serve(
+    pub async fn serve(
         &self,
         held: Held,
         stock: Vec<HotelStock>,

@@ -7,6 +7,9 @@ use model::{Dates, HotelStock, Id, Key, Month, RoomStock, Row, Stay, Table};
 
 use crate::{Bytes, Cell, Entry, Hash, Store};
 
+/// Bounds the size of one round of reads, whatever the size of the city.
+const HOTELS_PER_READ_MAX: usize = 200;
+
 /// An entry that is missing or unreadable is None.
 pub async fn entries(store: &impl Store, keys: &[Key]) -> Result<Vec<Option<Entry>>> {
     let cells: Vec<_> = keys.iter().map(Cell::of).collect();
@@ -58,33 +61,24 @@ pub async fn nights(store: &impl Store, rooms: &[Id], dates: Dates) -> Result<Ve
         .collect())
 }
 
-/// Those of the hotels that exist, each with its rooms and their nights for `stay`.
-pub async fn stock(store: &impl Store, hotels: &[Id], stay: Stay) -> Result<Vec<HotelStock>> {
+/// Those of the hotels that exist, each with its rooms, and with no nights yet.
+async fn rooms(store: &impl Store, hotels: &[Id]) -> Result<Vec<HotelStock>> {
     let hotel_keys: Vec<_> = hotels.iter().cloned().map(Key::Hotel).collect();
     let (hotel_rows, listed) =
         tokio::try_join!(rows(store, &hotel_keys), members(store, Table::Rooms, hotels))?;
-
-    let dates: Vec<_> = stay.nights().collect();
-    let mut keys = Vec::new();
-    for room in listed.iter().flatten() {
-        keys.push(Key::Room(room.clone()));
-        keys.extend(dates.iter().map(|date| Key::Night(room.clone(), *date)));
-    }
-    let mut read = rows(store, &keys).await?;
+    let room_keys: Vec<_> = listed.iter().flatten().cloned().map(Key::Room).collect();
+    let mut room_rows = rows(store, &room_keys).await?;
 
     let mut stock = Vec::with_capacity(hotels.len());
     for ((id, row), listed) in hotels.iter().zip(hotel_rows).zip(listed) {
-        let mut rooms = Vec::with_capacity(listed.len());
-        for room_id in listed {
-            let room = read.next().flatten();
-            let nights = read.by_ref().take(dates.len()).map(|row| row?.night().cloned()).collect();
-            match room {
+        let rooms =
+            listed.into_iter().zip(room_rows.by_ref()).filter_map(|(room_id, row)| match row {
                 Some(Row::Room(room)) if room.hotel_id == *id => {
-                    rooms.push(RoomStock { id: room_id, room, nights })
+                    Some(RoomStock { id: room_id, room, nights: Vec::new() })
                 }
-                _ => {}
-            }
-        }
+                _ => None,
+            });
+        let rooms = rooms.collect();
         if let Some(Row::Hotel(hotel)) = row {
             stock.push(HotelStock { id: id.clone(), hotel, rooms });
         }
@@ -92,18 +86,43 @@ pub async fn stock(store: &impl Store, hotels: &[Id], stay: Stay) -> Result<Vec<
     Ok(stock)
 }
 
-pub async fn city_stock(store: &impl Store, city: &Id, stay: Stay) -> Result<Vec<HotelStock>> {
-    /// Bounds the size of one round of reads, whatever the size of the city.
-    const HOTELS_PER_READ_MAX: usize = 200;
+pub async fn with_nights(
+    store: &impl Store,
+    mut stock: Vec<HotelStock>,
+    stay: Stay,
+) -> Result<Vec<HotelStock>> {
+    let dates: Vec<_> = stay.nights().collect();
+    for hotels in stock.chunks_mut(HOTELS_PER_READ_MAX) {
+        let rooms = hotels.iter().flat_map(|hotel| &hotel.rooms);
+        let keys =
+            rooms.flat_map(|room| dates.iter().map(|date| Key::Night(room.id.clone(), *date)));
+        let keys: Vec<_> = keys.collect();
+        let mut read = rows(store, &keys).await?;
+        for room in hotels.iter_mut().flat_map(|hotel| &mut hotel.rooms) {
+            room.nights =
+                read.by_ref().take(dates.len()).map(|row| row?.night().cloned()).collect();
+        }
+    }
+    Ok(stock)
+}
+
+/// Those of the hotels that exist, each with its rooms and their nights for `stay`.
+pub async fn stock(store: &impl Store, hotels: &[Id], stay: Stay) -> Result<Vec<HotelStock>> {
+    with_nights(store, rooms(store, hotels).await?, stay).await
+}
+
+/// With no nights yet.
+pub async fn city_rooms(store: &impl Store, city: &Id) -> Result<Vec<HotelStock>> {
     let listed = members(store, Table::Hotels, std::slice::from_ref(city)).await?.concat();
     let mut found = Vec::with_capacity(listed.len());
     for hotels in listed.chunks(HOTELS_PER_READ_MAX) {
         found.extend(
-            stock(store, hotels, stay)
-                .await?
-                .into_iter()
-                .filter(|stock| stock.hotel.city_id == *city),
+            rooms(store, hotels).await?.into_iter().filter(|stock| stock.hotel.city_id == *city),
         );
     }
     Ok(found)
+}
+
+pub async fn city_stock(store: &impl Store, city: &Id, stay: Stay) -> Result<Vec<HotelStock>> {
+    with_nights(store, city_rooms(store, city).await?, stay).await
 }

@@ -23,7 +23,7 @@ pub async fn run(file: &Path, mode: Mode) -> Result<Vec<Figure>> {
             pipeline.start("speed").await?,
         );
         pipeline.await_cause("healthy").await?;
-        let (is_over, replays) = (Cell::new(false), Cell::new(0.0));
+        let (is_over, replays, kills) = (Cell::new(false), Cell::new(0.0), Cell::new(0.0));
         let book = async {
             let ran = pipeline.cli(&["--json", "simulate", "--bookings", file]).await;
             is_over.set(true);
@@ -53,6 +53,7 @@ pub async fn run(file: &Path, mode: Mode) -> Result<Vec<Figure>> {
                     Ok(())
                 })
                 .await?;
+                kills.set(kills.get() + f64::from(!is_over.get()));
                 speed.process.signal("KILL")?;
                 speed = pipeline.start("speed").await?;
             }
@@ -60,11 +61,13 @@ pub async fn run(file: &Path, mode: Mode) -> Result<Vec<Figure>> {
         };
         let (booked, (), ()) = tokio::try_join!(book, replay, kill)?;
         within(DRAIN_TIME_MAX, async || pipeline.await_mark().await).await?;
+        ensure!(replays.get() > 0.0, "no replay succeeded");
         let count = |name, value: Option<f64>| Figure::new(name, value.unwrap_or(0.0), "", None);
         let none = |name, lines: rig::Lines| Figure::new(name, lines.len() as f64, "", Some(0.0));
         let mut figures = vec![
             count("bookings", booked["bookings"].as_f64()),
             count("cancellations", booked["cancellations"].as_f64()),
+            count("kills of speed on the way", Some(kills.get())),
             count("replays beside them", Some(replays.get())),
             count("room-nights", pipeline.select("select count(*) from inventory").await?.as_f64()),
             none("differences in Redis", pipeline.differences().await?),

@@ -41,16 +41,20 @@ pub struct Offer {
 }
 
 /// What a supplier offered, and what was left out of it.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Harvest {
     pub offers: BTreeMap<Id, Vec<Offer>>,
     /// How many, by the reason.
     pub skipped: BTreeMap<String, u32>,
+    /// Why the supplier may have more than these.
+    #[serde(skip)]
+    pub incomplete: Option<String>,
 }
 
 impl Harvest {
     /// Keeps a hotel's cheapest `offers_max`.
-    pub fn add(&mut self, hotel: Id, offer: Offer, offers_max: usize) {
+    pub fn add(&mut self, hotel: Id, mut offer: Offer, offers_max: usize) {
+        offer.due_currency.take_if(|due| *due == offer.currency);
         let offers = self.offers.entry(hotel).or_default();
         offers.push(offer);
         if offers.len() > offers_max {
@@ -74,13 +78,14 @@ impl Harvest {
     }
 
     pub(crate) fn absorb(&mut self, other: Self, offers_max: usize) {
-        if self.offers.is_empty() && self.skipped.is_empty() {
+        if self.offers.is_empty() && self.skipped.is_empty() && self.incomplete.is_none() {
             *self = other;
             return;
         }
         for (hotel, offers) in other.offers {
             offers.into_iter().for_each(|offer| self.add(hotel.clone(), offer, offers_max));
         }
+        self.incomplete = self.incomplete.take().or(other.incomplete);
         other.skipped.iter().for_each(|(reason, count)| self.skip(reason, *count));
     }
 }
@@ -104,7 +109,7 @@ impl State {
 }
 
 /// What Redis holds of one call.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct Outcome {
     pub state: State,
     /// Why it failed, or why an ok one is incomplete. Guests' clients see it.

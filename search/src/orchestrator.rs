@@ -1,14 +1,16 @@
 //! The `search` role: opens searches, and answers for any search from what Redis holds.
 
 mod dispatch;
+mod inventory;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use cache::{Freshness, Redis};
+use cache::Freshness;
 use futures::future::{join_all, select_all};
 use jiff::Timestamp;
-use model::{HotelAnswer, Id, Markets, PersuasionRule, Table};
+use model::{Markets, PersuasionRule};
+use serde_json::json;
 use service::{
     Shutdown,
     metrics::{SEARCH_CALL_SECONDS, SEARCH_CALLS, SEARCHES},
@@ -19,7 +21,7 @@ use tokio::{
     time::timeout,
 };
 
-use self::dispatch::Dispatcher;
+use self::{dispatch::Dispatcher, inventory::Inventory};
 use crate::{
     Question, Results, Settings, State, View,
     broker::{FORMAT, Task},
@@ -52,8 +54,7 @@ pub struct Orchestrator {
     settings: Settings,
     /// How long each supplier's stock may persuade.
     suppliers: BTreeMap<&'static str, Duration>,
-    inventory: Redis,
-    freshness: Freshness,
+    inventory: Inventory,
     markets: Markets,
     store: Arc<Store>,
     dispatcher: Dispatcher,
@@ -102,12 +103,11 @@ impl Orchestrator {
         let permits = || Arc::new(Semaphore::new(settings.in_flight.get().into()));
         Ok(Arc::new(Self {
             dispatcher: Dispatcher::new(settings, suppliers.keys().copied(), store.clone())?,
-            inventory: Redis::new(inventory)?,
+            inventory: Inventory::new(inventory, freshness)?,
             running: permits(),
             following: permits(),
             settings: settings.clone(),
             suppliers,
-            freshness,
             markets,
             store,
         }))
@@ -153,11 +153,20 @@ impl Orchestrator {
         question: Question,
         (running, following): (OwnedSemaphorePermit, OwnedSemaphorePermit),
     ) -> Result<Following, Refusal> {
-        let hotels = self.hotels_of(&question.city_id).await?;
+        let hotels = from_redis(self.inventory.hotels_of(&question.city_id))
+            .await?
+            .ok_or(Refusal::Rebuilding)?;
+        if hotels.len() > CITY_HOTELS_MAX {
+            return Err(Refusal::BadQuestion(format!(
+                "the city has over {CITY_HOTELS_MAX} hotels"
+            )));
+        }
+        // With the hotels, or an answer about half a city that was being filled would serve the whole.
         let Question { city_id, check_in, check_out, guests, children, currency, country, .. } =
             &question;
         let identity =
-            format!("{:?}", (city_id, check_in, check_out, guests, children, currency, country));
+            json!([city_id, check_in, check_out, guests, children, currency, country, hotels])
+                .to_string();
         let digest = hex::encode(&Sha256::digest(identity)[..16]);
         let asks: Vec<_> =
             self.suppliers.keys().map(|name| (*name, format!("ask:{name}:{digest}"))).collect();
@@ -185,42 +194,11 @@ impl Orchestrator {
         Ok(Following { states: states.collect(), orchestrator: self, search, _permit: following })
     }
 
-    /// The inventory's hotels are the catalogue, whether or not we have rooms in them.
-    async fn hotels_of(&self, city: &Id) -> Result<Vec<Id>, Refusal> {
-        let listed = from_redis(async {
-            let cache = self.inventory.connect().await?;
-            let hotels =
-                cache::read::members(&cache, Table::Hotels, std::slice::from_ref(city)).await?;
-            let hotels = hotels.into_iter().next().unwrap_or_default();
-            Ok((!hotels.is_empty() || cache.trust().await?.is_filled()).then_some(hotels))
-        });
-        let hotels = listed.await?.ok_or(Refusal::Rebuilding)?;
-        let too_many =
-            || Refusal::BadQuestion(format!("the city has over {CITY_HOTELS_MAX} hotels"));
-        (hotels.len() <= CITY_HOTELS_MAX).then_some(hotels).ok_or_else(too_many)
-    }
-
     fn rule(&self, question: &Question) -> Result<&PersuasionRule, Refusal> {
         self.markets.rule(question.market.as_deref()).ok_or_else(|| {
             let names = self.markets.names();
             Refusal::BadQuestion(format!("market is not one of those set up: {names:?}"))
         })
-    }
-
-    /// Read for each answer and never stored, so that `fresh` is true of the moment that it is shown.
-    async fn own_hotels(
-        &self,
-        question: &Question,
-        rule: &PersuasionRule,
-    ) -> Option<Vec<HotelAnswer>> {
-        let served = from_redis(async {
-            let (cache, stay) = (self.inventory.connect().await?, question.stay()?);
-            cache
-                .city_answer(&question.city_id, (stay, question.guests), (&self.freshness, rule))
-                .await
-        });
-        let served = served.await.ok()?;
-        (!served.rebuilding || !served.hotels.is_empty()).then_some(served.hotels)
     }
 }
 
@@ -244,7 +222,7 @@ impl Following {
             Some(Part { supplier, persuade_for: *persuade_for, outcome })
         });
         let (parts, rule) = (parts.collect(), orchestrator.rule(question)?);
-        let own = orchestrator.own_hotels(question, rule).await;
+        let own = from_redis(orchestrator.inventory.answers(question, rule)).await.ok().flatten();
         let rates = &orchestrator.settings.rates;
         Ok(Merger { currency: &question.currency, rates, rule, now: Timestamp::now() }
             .merge(id, own, parts, view))

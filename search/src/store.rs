@@ -1,5 +1,7 @@
 //! Searches and their calls in Redis, within a budget. `docs/formats.md` has the keys.
 
+mod packed;
+
 use std::{sync::LazyLock, time::Duration};
 
 use anyhow::{Context, Result};
@@ -145,7 +147,7 @@ impl Store {
             Ok(match value {
                 None => Held::Gone,
                 Some(bytes) if bytes.is_empty() => Held::Pending,
-                Some(bytes) => Held::Settled(serde_json::from_str(str::from_utf8(&bytes)?)?),
+                Some(bytes) => Held::Settled(packed::unpack(&bytes)?),
             })
         });
         is_kept.then(|| held.collect()).transpose()
@@ -167,7 +169,7 @@ impl Store {
     ) -> Result<Settled> {
         let reuse = if outcome.is_reusable() { reuse } else { Duration::ZERO };
         let mut script = self.budgeted(&SETTLE);
-        script.arg((call, ask, serde_json::to_string(outcome)?));
+        script.arg((call, ask, packed::pack(outcome)?));
         script.arg((milliseconds(reuse), milliseconds(reuse + self.lifetime)));
         Ok(self.redis.connect().await?.invoke::<String>(&script).await?.parse()?)
     }

@@ -15,9 +15,14 @@ pub fn read(path: &Path) -> Result<String> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// The parser quotes the line that it stumbled on, which may hold a password.
+/// The parser quotes the line or the text that it stumbled on, which may hold a password.
 pub fn without_values(error: impl ToString) -> anyhow::Error {
-    let text = error.to_string();
+    let mut text = error.to_string();
+    if let Some((start, end)) =
+        text.find("string \"").zip(text.rfind("\", expected")).filter(|(start, end)| start < end)
+    {
+        text.replace_range(start..=end, "text");
+    }
     let is_quote = |line: &&str| {
         line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
     };

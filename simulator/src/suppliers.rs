@@ -23,10 +23,11 @@ use serde::Deserialize;
 use tokio::time::sleep;
 
 const NAMES_COUNTED_MAX: usize = 1000;
+const GUESTS_MAX: u32 = 9;
 const HANG: Duration = Duration::from_secs(150);
 const DRIP_PERIOD: Duration = Duration::from_millis(200);
 const SLOW: Duration = Duration::from_secs(3);
-pub const LARGE_BYTES: usize = 25_000_000;
+const LARGE_BYTES: usize = 25_000_000;
 const HUGE_BYTES: usize = 40_000_000;
 /// Real suppliers send much that nobody reads.
 const BLURB: &str = "Check-in is from 15:00 and check-out until 11:00. A card is needed on arrival, and the hotel may hold a deposit on it.";
@@ -105,6 +106,9 @@ async fn offers(
         _ => delay(&name, &asked.check_in, &asked.check_out, asked.guests),
     })
     .await;
+    if asked.guests > GUESTS_MAX {
+        return StatusCode::BAD_REQUEST.into_response();
+    }
     let ((start, end), hotels) =
         ((r#"{"hotels":["#, r#"],"currency":"EUR"}"#), hotels(&name, &asked));
     let body = match name.as_str() {

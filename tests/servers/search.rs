@@ -106,9 +106,14 @@ async fn results_stay_within_their_budget_in_a_redis_of_their_own() -> Result<()
         pipeline.set("search.megabytes", 1);
         let (orchestrator, _driver) = (pipeline.start_orchestrator().await?, pipeline.start_driver("alpha").await?);
         let first = orchestrator.search(&Pipeline::question(0), WAIT).await?;
+        // No number of searches that it rejects may pause a supplier.
+        let crowd = |night| json!({"city_id": 1, "check_in": Pipeline::day(night), "check_out": Pipeline::day(20), "guests": 50});
+        try_join_all((0..12).map(async |night| orchestrator.search(&crowd(night), WAIT).await)).await?;
+        let last = orchestrator.search(&crowd(12), WAIT).await?;
+        assert_eq!(state_of(&last, "alpha"), "failed: it rejected the search with HTTP status 400");
 
-        let questions: Vec<_> = (1..300).map(Pipeline::question).collect();
-        for some in questions.chunks(50) {
+        let questions: Vec<_> = (1..500).map(Pipeline::question).collect();
+        for some in questions.chunks(100) {
             try_join_all(some.iter().map(|question| orchestrator.try_search(question, WAIT))).await?;
         }
         let held = "local n = 0 for _, key in ipairs(redis.call('KEYS', '*')) do n = n + redis.call('MEMORY', 'USAGE', key) end return n";
@@ -117,7 +122,7 @@ async fn results_stay_within_their_budget_in_a_redis_of_their_own() -> Result<()
         assert!(pipeline.tell_redis::<Vec<String>>(&["KEYS", "*search*"]).await?.is_empty());
         // Once their deadlines have passed, the oldest make room.
         rig::eventually(async || {
-            let state = state_of(&orchestrator.search(&Pipeline::question(301), WAIT).await?, "alpha");
+            let state = state_of(&orchestrator.search(&Pipeline::question(501), WAIT).await?, "alpha");
             anyhow::ensure!(state == "ok" && orchestrator.poll(&first, "").await.is_err(), "{state}");
             Ok(())
         })

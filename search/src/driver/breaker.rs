@@ -21,16 +21,10 @@ impl Breaker {
         self.paused_until.is_some()
     }
 
-    pub fn admits(&mut self, now: Instant) -> bool {
-        match &mut self.paused_until {
-            Some(until) if now < *until => false,
-            // This call is the trial, and the others wait for how it goes.
-            Some(until) => {
-                *until = now + self.pause;
-                true
-            }
-            None => true,
-        }
+    /// None while paused. True for the trial, whose outcome the other calls wait for.
+    pub fn admit(&mut self, now: Instant) -> Option<bool> {
+        let Some(until) = &mut self.paused_until else { return Some(false) };
+        (now >= *until).then(|| *until = now + self.pause).map(|()| true)
     }
 
     /// A call that was under way before the pause does not end it.
@@ -39,10 +33,15 @@ impl Breaker {
         self.paused_until.take_if(|_| was_trial);
     }
 
-    pub fn failed(&mut self, now: Instant, retry_after: Option<Duration>) {
+    pub fn failed(&mut self, now: Instant) {
         self.failures = self.failures.saturating_add(1);
-        let pause = retry_after.or((self.failures >= self.failures_max).then_some(self.pause));
-        self.paused_until = self.paused_until.max(pause.map(|pause| now + pause.min(PAUSE_MAX)));
+        if self.failures >= self.failures_max {
+            self.paused_until = self.paused_until.max(Some(now + self.pause));
+        }
+    }
+
+    pub fn throttled(&mut self, now: Instant, retry_after: Duration) {
+        self.paused_until = Some(now + retry_after.min(PAUSE_MAX));
     }
 }
 
@@ -55,22 +54,25 @@ mod tests {
     #[test]
     fn failures_in_a_row_trip_it_and_one_trial_mends_it() {
         let (mut breaker, start) = (Breaker::new(2, 10 * SECOND), Instant::now());
-        breaker.failed(start, None);
+        breaker.failed(start);
         breaker.succeeded(false);
-        breaker.failed(start, None);
-        assert!(breaker.admits(start));
-        breaker.failed(start, None);
-        let admitted = [9, 10, 10].map(|seconds| breaker.admits(start + seconds * SECOND));
+        breaker.failed(start);
+        assert!(breaker.admit(start).is_some());
+        breaker.failed(start);
+        let admitted = [9, 10, 10].map(|seconds| breaker.admit(start + seconds * SECOND).is_some());
         assert_eq!(admitted, [false, true, false]);
         breaker.succeeded(true);
-        assert!(breaker.admits(start + 10 * SECOND) && !breaker.is_tripped());
+        assert!(breaker.admit(start + 10 * SECOND).is_some() && !breaker.is_tripped());
     }
 
     #[test]
     fn a_request_to_wait_holds_though_an_earlier_call_succeeds() {
         let (mut breaker, start) = (Breaker::new(5, SECOND), Instant::now());
-        breaker.failed(start, Some(30 * SECOND));
+        breaker.throttled(start, 30 * SECOND);
         breaker.succeeded(false);
-        assert_eq!([29, 30].map(|seconds| breaker.admits(start + seconds * SECOND)), [false, true]);
+        assert_eq!(
+            [29, 30].map(|seconds| breaker.admit(start + seconds * SECOND).is_some()),
+            [false, true]
+        );
     }
 }

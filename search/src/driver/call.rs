@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use anyhow::anyhow;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use model::Id;
@@ -34,11 +33,25 @@ pub enum Failure {
     TimedOut,
     #[error("its rate limit is used up")]
     RateLimited,
-    #[error("it is paused after failures")]
-    Paused,
+    #[error("it was asked too late to answer")]
+    Late,
+    /// With the HTTP status. It speaks of this search, not of the supplier's health.
+    #[error("it rejected the search with HTTP status {0}")]
+    Rejected(u16),
     /// Guests' clients see the outermost message, and the log all of them.
     #[error(transparent)]
     Other(#[from] anyhow::Error),
+}
+
+impl Failure {
+    fn throttle(&self) -> Option<Duration> {
+        if let Self::Throttled(pause) = self { Some(*pause) } else { None }
+    }
+
+    /// Neither a guest's odd question nor our own backlog may pause a supplier for everyone.
+    fn is_theirs(&self) -> bool {
+        !matches!(self, Self::RateLimited | Self::Late | Self::Rejected(_))
+    }
 }
 
 impl Call<'_> {
@@ -64,10 +77,52 @@ impl<S: Supplier> Driver<S> {
         mut hotels: Vec<Id>,
         deadline: Instant,
     ) -> Outcome {
-        let (at, limits) = (Timestamp::now(), &self.limits);
         hotels.retain(|hotel| self.supplier.sells(hotel));
-        let batches = hotels.chunks(limits.hotels_per_request.get()).map(|hotels| {
-            let gap = limits.requests_per_second.map(|rate| Duration::from_secs(1) / rate.get());
+        if hotels.is_empty() {
+            return Outcome::without_offers(State::Empty, None);
+        }
+        let (at, breaker) = (Timestamp::now(), || self.breaker.lock().expect("no holder panics"));
+        let Some(is_trial) = breaker().admit(Instant::now().into_std()) else {
+            return Outcome::without_offers(State::Failed, Some("it is paused after failures"));
+        };
+        let (harvest, failures, answered) = self.batches(question, &hotels, deadline).await;
+        let (mut breaker, now) = (breaker(), Instant::now().into_std());
+        // Once for the call, however many batches it has, so that one search cannot trip the breaker.
+        match failures.iter().filter_map(Failure::throttle).max() {
+            Some(pause) => breaker.throttled(now, pause),
+            None if answered => breaker.succeeded(is_trial),
+            None if failures.iter().any(Failure::is_theirs) => breaker.failed(now),
+            None => {}
+        }
+        SUPPLIER_PAUSED.with([self.name]).set(u8::from(breaker.is_tripped()));
+        OFFERS_SKIPPED
+            .with([self.name])
+            .increment(harvest.skipped.values().copied().map(u64::from).sum());
+
+        let reason = failures.first().map(Failure::to_string).or(harvest.incomplete);
+        let (state, reason) = match (reason, harvest.offers.is_empty()) {
+            (None, true) => (State::Empty, None),
+            (None, false) => (State::Ok, None),
+            _ if !answered && matches!(failures[0], Failure::TimedOut | Failure::Late) => {
+                (State::TimedOut, None)
+            }
+            (Some(reason), true) => (State::Failed, Some(reason)),
+            (Some(reason), false) => {
+                (State::Ok, Some(format!("some offers are missing: {reason}")))
+            }
+        };
+        Outcome { state, reason, at, offers: harvest.offers }
+    }
+
+    /// With whether any of them was answered.
+    async fn batches(
+        &self,
+        question: &Question,
+        hotels: &[Id],
+        deadline: Instant,
+    ) -> (Harvest, Vec<Failure>, bool) {
+        let gap = self.limits.requests_per_second.map(|rate| Duration::from_secs(1) / rate.get());
+        let batches = hotels.chunks(self.limits.hotels_per_request.get()).map(|hotels| {
             self.batch(Call {
                 question,
                 hotels,
@@ -79,55 +134,28 @@ impl<S: Supplier> Driver<S> {
         });
         let mut batches =
             stream::iter(Vec::from_iter(batches)).buffer_unordered(BATCHES_AT_ONCE_MAX);
-        let (mut harvest, mut failure) = (Harvest::default(), None);
+        let (mut harvest, mut failures, mut answered) = (Harvest::default(), Vec::new(), false);
         while let Some(batch) = batches.next().await {
+            answered |= batch.is_ok();
             match batch {
-                Ok(more) => harvest.absorb(more, limits.offers_per_hotel.get()),
-                Err(failed) => _ = failure.get_or_insert(failed),
+                Ok(more) => harvest.absorb(more, self.limits.offers_per_hotel.get()),
+                Err(failure) => {
+                    self.report(&format!("{failure:#}"));
+                    failures.push(failure);
+                }
+            }
+            if failures.last().and_then(Failure::throttle).is_some() {
+                break;
             }
         }
-        OFFERS_SKIPPED
-            .with([self.name])
-            .increment(harvest.skipped.values().copied().map(u64::from).sum());
-        let (state, reason) = match (failure, harvest.offers.is_empty()) {
-            (None, true) => (State::Empty, None),
-            (None, false) => (State::Ok, None),
-            (Some(Failure::TimedOut), true) => (State::TimedOut, None),
-            (Some(failure), true) => (State::Failed, Some(failure.to_string())),
-            (Some(failure), false) => {
-                (State::Ok, Some(format!("some hotels are missing: {failure}")))
-            }
-        };
-        Outcome { state, reason, at, offers: harvest.offers }
+        (harvest, failures, answered)
     }
 
     async fn batch(&self, call: Call<'_>) -> Result<Harvest, Failure> {
         let slot = timeout_at(call.deadline, self.requests.acquire()).await;
-        let _slot = slot.map_err(|_| Failure::TimedOut)?.map_err(|closed| anyhow!(closed))?;
-        if call.deadline <= Instant::now() {
-            return Err(Failure::TimedOut);
-        }
-        let breaker = || self.breaker.lock().expect("no holder panics");
-        let is_trial = {
-            let mut breaker = breaker();
-            breaker
-                .admits(Instant::now().into_std())
-                .then(|| breaker.is_tripped())
-                .ok_or(Failure::Paused)?
-        };
-        let answer = timeout_at(call.deadline, self.supplier.offers(&call)).await;
-        let (answer, mut breaker) = (answer.unwrap_or(Err(Failure::TimedOut)), breaker());
-        match &answer {
-            Ok(_) => breaker.succeeded(is_trial),
-            Err(Failure::RateLimited) => {}
-            Err(failure) => {
-                let retry_after =
-                    if let Failure::Throttled(pause) = failure { Some(*pause) } else { None };
-                breaker.failed(Instant::now().into_std(), retry_after);
-                self.report(&format!("{failure:#}"));
-            }
-        }
-        SUPPLIER_PAUSED.with([self.name]).set(u8::from(breaker.is_tripped()));
-        answer
+        let left = call.deadline.saturating_duration_since(Instant::now());
+        let _slot = slot.ok().filter(|_| !left.is_zero()).ok_or(Failure::Late)?;
+        let out_of_time = if left < self.deadline / 2 { Failure::Late } else { Failure::TimedOut };
+        timeout_at(call.deadline, self.supplier.offers(&call)).await.unwrap_or(Err(out_of_time))
     }
 }

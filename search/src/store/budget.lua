@@ -23,9 +23,15 @@ local function make_room(bytes)
     local size, needed_until, name, ask = oldest:match('^(%d+) (%d+) (%S+) ?(%S*)$')
     if tonumber(needed_until) > now then return false end
     redis.call('LPOP', ledger)
-    redis.call('DEL', prefix .. name)
-    if ask ~= '' then forget_pointer(ask, name) end
-    used = redis.call('DECRBY', used_key, size)
+    -- A running search shares this call, so it goes to the back.
+    local pinned_ms = redis.call('PTTL', prefix .. 'pin:' .. name)
+    if pinned_ms > 0 then
+      redis.call('RPUSH', ledger, string.format('%d %d %s %s', size, now + pinned_ms, name, ask))
+    else
+      redis.call('DEL', prefix .. name)
+      if ask ~= '' then forget_pointer(ask, name) end
+      used = redis.call('DECRBY', used_key, size)
+    end
   end
   return true
 end

@@ -10,6 +10,7 @@ for at = 8, #ARGV, 3 do
   local shared, origin = redis.call('GET', prefix .. ask), 'new'
   if shared and redis.call('EXISTS', prefix .. shared) == 1 then
     call, origin = shared, redis.call('STRLEN', prefix .. shared) > 0 and 'cached' or 'joined'
+    redis.call('SET', prefix .. 'pin:' .. call, '', 'PX', deadline)
   else
     -- An empty value is a pending call. Redis's own expiry is its deadline, so no two clocks must agree.
     redis.call('SET', prefix .. call, '', 'PX', deadline)

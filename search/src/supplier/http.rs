@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, io, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use futures::TryStreamExt;
 use jiff::Timestamp;
 use minijinja::Value;
@@ -115,6 +115,26 @@ impl HttpSupplier {
         Ok(held.insert((grant.access_token.into(), until)).0.clone())
     }
 
+    /// Returns the cursor of the next one.
+    async fn page(
+        &self,
+        call: &Call<'_>,
+        asked: &Scope,
+        harvest: &mut Harvest,
+    ) -> Result<Option<Value>, Failure> {
+        let response = self.ask(call, asked).await?;
+        let (status, pause) = (response.status(), retry_after(&response));
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            return Err(Failure::Throttled(pause));
+        }
+        let (answer, hotels) =
+            ((status.as_u16(), body(response)), HashSet::<_>::from_iter(call.hotels));
+        match self.response.read(answer, asked, |hotel| hotels.contains(hotel), harvest).await {
+            Err(Failure::Throttled(_)) => Err(Failure::Throttled(pause)),
+            read => read,
+        }
+    }
+
     async fn ask(&self, call: &Call<'_>, asked: &Scope) -> Result<Response, Failure> {
         let secrets = self.environment.iter();
         let scope =
@@ -144,27 +164,19 @@ impl Supplier for HttpSupplier {
     async fn offers(&self, call: &Call<'_>) -> Result<Harvest, Failure> {
         let theirs = call.hotels.iter().filter_map(|hotel| self.response.ids.theirs(hotel));
         let asked = Scope::of(&self.name, call.question, theirs.map(Value::from).collect())?;
-        let hotels: HashSet<_> = call.hotels.iter().collect();
         let (mut harvest, mut page) = (Harvest::default(), Value::from(()));
-        for _ in 0..self.limits.pages.get() {
-            let asked = asked.with("page", page);
-            let response = self.ask(call, &asked).await?;
-            let (status, pause) = (response.status(), retry_after(&response));
-            if status == StatusCode::TOO_MANY_REQUESTS {
-                return Err(Failure::Throttled(pause));
-            }
-            let answer = (status.as_u16(), body(response));
-            match self
-                .response
-                .read(answer, &asked, |hotel| hotels.contains(hotel), &mut harvest)
-                .await
-            {
+        for number in 0..self.limits.pages.get() {
+            match self.page(call, &asked.with("page", page), &mut harvest).await {
                 Ok(Some(next)) => page = next,
                 Ok(None) => return Ok(harvest),
-                Err(Failure::Throttled(_)) => return Err(Failure::Throttled(pause)),
-                Err(failure) => return Err(failure),
+                Err(failure) if number == 0 || matches!(failure, Failure::Throttled(_)) => {
+                    return Err(failure);
+                }
+                Err(failure) => {
+                    return Ok(Harvest { incomplete: Some(failure.to_string()), ..harvest });
+                }
             }
         }
-        Err(anyhow!("its answer has more than limits.pages").into())
+        Ok(Harvest { incomplete: Some("it has more than limits.pages".into()), ..harvest })
     }
 }

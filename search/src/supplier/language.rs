@@ -170,6 +170,8 @@ fn described(setting: &str, error: &Error) -> anyhow::Error {
 pub struct Expression {
     setting: String,
     compiled: minijinja::Expression<'static, 'static>,
+    /// If it is only a path such as `rate.id`, as most are. Following that is several times quicker.
+    path: Option<Vec<String>>,
 }
 
 impl Expression {
@@ -177,7 +179,13 @@ impl Expression {
         let compiled = PLAIN.compile_expression_owned(source.to_owned());
         let compiled = compiled.map_err(|error| described(setting, &error))?;
         check_variables(compiled.undeclared_variables(false), known).context(setting.to_owned())?;
-        Ok(Self { setting: setting.into(), compiled })
+        let is_name = |step: &String| {
+            step.starts_with(char::is_alphabetic)
+                && step.chars().all(|c| c.is_alphanumeric() || c == '_')
+        };
+        let steps: Vec<_> = source.trim().split('.').map(String::from).collect();
+        let path = (steps.len() > 1 && steps.iter().all(is_name)).then_some(steps);
+        Ok(Self { setting: setting.into(), compiled, path })
     }
 
     pub fn optional(
@@ -190,6 +198,12 @@ impl Expression {
 
     /// The error names only its kind, as a detail may quote a secret.
     pub fn value(&self, scope: &Scope) -> Result<Value> {
+        if let Some([first, rest @ ..]) = self.path.as_deref() {
+            let field = |of: &Value, name: &str| of.as_object()?.get_value_by_str(name);
+            let found = field(&scope.0, first)
+                .and_then(|start| rest.iter().try_fold(start, |of, name| field(&of, name)));
+            return Ok(found.unwrap_or_default());
+        }
         self.compiled.eval(&scope.0).map_err(|error| anyhow!("{}: {}", self.setting, error.kind()))
     }
 }

@@ -19,6 +19,8 @@ use crate::{Failure, Harvest, Offer, money::padded, question::code};
 
 const TEXT_BYTES_MAX: usize = 4096;
 const LOOPS_MAX: usize = 8;
+/// The HTTP statuses that a guest's own question can bring about.
+const REJECTIONS: [u16; 3] = [400, 409, 422];
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -101,6 +103,13 @@ fn currency(name: &str, value: Value) -> Result<CompactString> {
 
 impl Fields<String> {
     fn compiled(&self, known: &[&str]) -> Result<Fields<Expression>> {
+        for source in [&self.price].into_iter().chain(&self.due_at_hotel) {
+            // Amounts are text, which these would join or repeat: "120" * 2 is "120120".
+            ensure!(
+                !source.split(['\'', '"']).step_by(2).any(|code| code.contains(['+', '*'])),
+                "an amount in response.offer cannot use + or *: write [a, b] | total, or a | times(b)"
+            );
+        }
         let optional =
             |name, source| Expression::optional(&format!("response.offer.{name}"), source, known);
         Ok(Fields {
@@ -225,12 +234,14 @@ impl Mapping {
             return Err(Failure::Throttled(Duration::ZERO));
         } else if status == 204 || holds(&self.empty)? {
             return Ok(None);
+        } else if REJECTIONS.contains(&status) {
+            return Err(Failure::Rejected(status));
         } else if !is_success {
             return Err(anyhow!("it answered with HTTP status {status}").into());
         } else if holds(&self.failed)? {
             return Err(anyhow!("its answer reports a failure").into());
         } else if !has_hotels {
-            page.harvest.skip("the answer has no list at response.hotels", 1);
+            return Err(anyhow!("its answer has no list at response.hotels").into());
         }
         let of_response = present(&self.currency, &whole)?.map(|value| currency("currency", value));
         self.finish(page, of_response.transpose()?, harvest)?;
@@ -301,13 +312,12 @@ impl Mapping {
     }
 
     fn take(&self, scope: &Scope, hotel: &Id, harvest: &mut Harvest) -> Result<()> {
-        if self
-            .keep
-            .as_ref()
-            .map(|keep| keep.value(scope))
-            .transpose()?
-            .is_some_and(|kept| !kept.is_true())
-        {
+        let is_kept = self.keep.as_ref().map(|keep| keep.value(scope)).transpose()?;
+        ensure!(
+            !is_kept.as_ref().is_some_and(Value::is_undefined),
+            "what response.keep looks at is missing"
+        );
+        if is_kept.is_some_and(|is_kept| !is_kept.is_true()) {
             harvest.skip("left out by response.keep", 1);
             return Ok(());
         }

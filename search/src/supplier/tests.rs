@@ -126,6 +126,7 @@ async fn an_answer_that_cannot_be_used_fails_with_its_cause() {
     for (body, cause) in [
         (hotels(r#"{"id": 1, "price": 1}"#), "currency is missing"),
         (hotels(r#"{"id": 1, "cost": 1}"#), "none of its offers could be read: price"),
+        (r#"{"error": "quota"}"#.into(), "no list at response.hotels"),
         (hotels("hunter2"), "not JSON at line 1"),
         (hotels("")[..20].into(), "not JSON"),
         (hotels(&"[".repeat(100)), "nests"),
@@ -137,12 +138,26 @@ async fn an_answer_that_cannot_be_used_fails_with_its_cause() {
     }
 }
 
+#[tokio::test]
+async fn the_offers_that_are_kept_are_the_cheapest_with_their_fees() {
+    let file = format!(
+        "{PLAIN}due_at_hotel = 'rate.due'\ncurrency = 'currency'\ndue_currency = 'currency'"
+    );
+    let body = r#"{"data": [[{"id": 7, "rates": [{"id": 1, "price": 100, "due": 90}, {"id": 2, "price": 110}, {"id": 3, "price": 120}]}]]}"#;
+    assert_eq!(
+        lines(&File::parse(&file).unwrap(), body).await,
+        ["7 110.00 EUR null null", "7 120.00 EUR null null"]
+    );
+}
+
 #[test]
 fn a_mistake_in_a_file_is_named_at_load() {
     for (right, wrong, named) in [
         ("format = 1", "format = 2", "format = 1"),
         ("rate.price", "rat.price", "no variable `rat`"),
         ("rate.price", "rate.price |", "response.offer.price"),
+        ("rate.price", "rate.price * nights", "times"),
+        ("rate.price", "rate.price + rate.tax", "total"),
         ("price =", "prize =", "prize"),
         ("{{ city_id }}", "{{ api_key }}", "no variable `api_key`"),
         ("\"/data/0\"", "\"data\"", "JSON pointer"),
