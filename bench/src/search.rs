@@ -40,6 +40,18 @@ struct Progress {
 /// Of one search: from when it was due until its answer, and its slowest supplier's delay.
 type Times = (Duration, Duration);
 
+enum End {
+    Full(Times),
+    Refused,
+    Incomplete,
+}
+
+impl End {
+    fn times(self) -> Option<Times> {
+        if let Self::Full(times) = self { Some(times) } else { None }
+    }
+}
+
 pub async fn measure() -> Result<Vec<Figure>> {
     let plan = Plan {
         mode: Mode::Direct,
@@ -97,7 +109,7 @@ async fn steady(pipeline: &Pipeline, mocks: &MockSuppliers) -> Result<Vec<Figure
     let mut threads_at_first = None;
     for (rate, seconds) in [WARM_UP].into_iter().chain(RATES.map(|rate| (rate, SECONDS))) {
         let (count, before) = (rate * seconds, cpu()?);
-        let (times, threads) =
+        let (ends, threads) =
             tokio::join!(load(&client, &orchestrator, asked..asked + count, rate), async {
                 tokio::time::sleep(Duration::from_secs((seconds / 2).into())).await;
                 threads()
@@ -109,9 +121,19 @@ async fn steady(pipeline: &Pipeline, mocks: &MockSuppliers) -> Result<Vec<Figure
         };
         let (name, is_target) =
             (|what: &str| format!("search at {rate}/s: {what}"), rate <= RATES[1]);
+        let refused = ends.iter().filter(|end| matches!(end, End::Refused)).count();
+        let times: Vec<_> = ends.into_iter().filter_map(End::times).collect();
+        let incomplete = count as usize - refused - times.len();
         figures.push(Figure::new(
-            &name("refused or incomplete"),
-            f64::from(count) - times.len() as f64,
+            &name("answered in full"),
+            times.len() as f64 / f64::from(seconds),
+            "a second",
+            None,
+        ));
+        figures.push(Figure::new(&name("refused"), refused as f64, "searches", Some(0.0)));
+        figures.push(Figure::new(
+            &name("incomplete or lost"),
+            incomplete as f64,
             "searches",
             Some(0.0),
         ));
@@ -144,13 +166,13 @@ fn p99(mut times: Vec<Duration>) -> f64 {
     times[times.len() * 99 / 100].as_secs_f64()
 }
 
-/// Each search starts on time, however slow the ones before it are. Returns those answered in full.
+/// Each search starts on time, however slow the ones before it are.
 async fn load(
     client: &Client,
     at: &Instance,
     numbers: std::ops::Range<u32>,
     rate: u32,
-) -> Vec<Times> {
+) -> Vec<End> {
     let (began, mut searches) = (Instant::now(), Vec::new());
     for (nth, number) in (0..).zip(numbers) {
         let due = began + Duration::from_secs(1) * nth / rate;
@@ -163,16 +185,24 @@ async fn load(
         let question = json!({"city_id": city, "check_in": check_in, "check_out": check_out, "guests": guests});
         let request = client.post(at.searches_url("?wait=true")).json(&question);
         searches.push(tokio::spawn(async move {
-            let results: Results = request.send().await.ok()?.json().await.ok()?;
+            let response = request.send().await.ok()?;
+            if response.status() == 503 {
+                return response.bytes().await.ok().map(|_| End::Refused);
+            }
+            let results: Results = response.json().await.ok()?;
             let answered = |one: &Progress| {
                 one.state == "ok" || (one.name == "lastroom" && one.state == "empty")
             };
             let is_full =
                 results.total == HOTELS_PER_CITY && results.suppliers.iter().all(answered);
-            is_full.then_some((due.elapsed(), slowest?))
+            is_full.then_some(End::Full((due.elapsed(), slowest?)))
         }));
     }
-    join_all(searches).await.into_iter().filter_map(|times| times.ok()?).collect()
+    join_all(searches)
+        .await
+        .into_iter()
+        .map(|end| end.ok().flatten().unwrap_or(End::Incomplete))
+        .collect()
 }
 
 async fn large(pipeline: &mut Pipeline) -> Result<Vec<Figure>> {

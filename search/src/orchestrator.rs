@@ -17,7 +17,7 @@ use service::{
 };
 use sha2::{Digest, Sha256};
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     time::timeout,
 };
 
@@ -32,6 +32,11 @@ use crate::{
 };
 
 const REDIS_TIMEOUT: Duration = Duration::from_millis(1500);
+/// Searches being opened or merged at once. The line for these places shows an overload early.
+const AT_WORK_MAX: usize = 32;
+/// A new search gives up its place in line soon, so that those under way can finish.
+const OPEN_WAIT_MAX: Duration = Duration::from_millis(50);
+const MERGE_WAIT_MAX: Duration = Duration::from_secs(3);
 const CITY_HOTELS_MAX: usize = 20_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -60,6 +65,7 @@ pub struct Orchestrator {
     dispatcher: Dispatcher,
     running: Arc<Semaphore>,
     following: Arc<Semaphore>,
+    at_work: Semaphore,
 }
 
 /// One client's hold on a search.
@@ -106,6 +112,7 @@ impl Orchestrator {
             inventory: Inventory::new(inventory, freshness)?,
             running: permits(),
             following: permits(),
+            at_work: Semaphore::new(AT_WORK_MAX),
             settings: settings.clone(),
             suppliers,
             markets,
@@ -153,6 +160,7 @@ impl Orchestrator {
         question: Question,
         (running, following): (OwnedSemaphorePermit, OwnedSemaphorePermit),
     ) -> Result<Following, Refusal> {
+        let place = self.place_at_work(OPEN_WAIT_MAX).await?;
         let hotels = from_redis(self.inventory.hotels_of(&question.city_id))
             .await?
             .ok_or(Refusal::Rebuilding)?;
@@ -172,6 +180,8 @@ impl Orchestrator {
             self.suppliers.keys().map(|name| (*name, format!("ask:{name}:{digest}"))).collect();
         let deadline = Timestamp::now() + self.settings.deadline;
         let search = from_redis(self.store.open(&question, &asks)).await?.ok_or(Refusal::Full)?;
+
+        drop(place);
 
         let mut sent = Vec::new();
         for ((supplier, ask), call) in asks.into_iter().zip(&search.calls) {
@@ -194,6 +204,14 @@ impl Orchestrator {
         Ok(Following { states: states.collect(), orchestrator: self, search, _permit: following })
     }
 
+    async fn place_at_work(&self, wait_max: Duration) -> Result<SemaphorePermit<'_>, Refusal> {
+        timeout(wait_max, self.at_work.acquire())
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .ok_or(Refusal::Busy)
+    }
+
     fn rule(&self, question: &Question) -> Result<&PersuasionRule, Refusal> {
         self.markets.rule(question.market.as_deref()).ok_or_else(|| {
             let names = self.markets.names();
@@ -206,13 +224,14 @@ impl Following {
     /// Every wait ends by the search's deadline, when Redis forgets its pending calls.
     pub async fn results(&mut self, until: Until, view: &View) -> Result<Results, Refusal> {
         let shown = self.states.clone();
-        let outcomes = loop {
+        let (outcomes, _place) = loop {
             self.await_news(until).await;
+            let place = self.orchestrator.place_at_work(MERGE_WAIT_MAX).await?;
             let outcomes = self.read().await?;
             self.states = outcomes.iter().map(|outcome| outcome.state).collect();
             let is_due = until == Until::Now || (until == Until::Changed && self.states != shown);
             if is_due || !self.states.contains(&State::Pending) {
-                break outcomes;
+                break (outcomes, place);
             }
         };
         let (orchestrator, Search { id, question, calls }) = (&self.orchestrator, &self.search);

@@ -3,7 +3,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
@@ -44,6 +44,11 @@ impl Shared {
         self.cities.get(city).cloned()
     }
 
+    /// Good enough to ask suppliers about, whatever the mark is now.
+    fn recent(&self, city: &Id) -> Option<Arc<Vec<HotelStock>>> {
+        self.cities.get(city).filter(|_| self.since.elapsed() <= SHARED_FOR_MAX).cloned()
+    }
+
     fn put(&mut self, trust: &Option<Trust>, city: &Id, hotels: &Arc<Vec<HotelStock>>) {
         if self.trust == *trust && !hotels.is_empty() && self.hotels < SHARED_HOTELS_MAX {
             self.hotels += hotels.len();
@@ -57,25 +62,32 @@ impl Inventory {
         Ok(Self { redis: Redis::new(settings)?, freshness, shared: Mutex::new(Shared::new(None)) })
     }
 
+    fn shared(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().expect("no holder panics")
+    }
+
     async fn city(&self, city: &Id) -> Result<(Cache, Held, Arc<Vec<HotelStock>>)> {
-        let (cache, shared) =
-            (self.redis.connect().await?, || self.shared.lock().expect("no holder panics"));
+        let cache = self.redis.connect().await?;
         let held = cache.trust().await?;
-        if let Some(hotels) = shared().get(&held.trust, city) {
+        if let Some(hotels) = self.shared().get(&held.trust, city) {
             return Ok((cache, held, hotels));
         }
         let hotels = Arc::new(read::city_rooms(&cache, city).await?);
-        shared().put(&held.trust, city, &hotels);
+        self.shared().put(&held.trust, city, &hotels);
         Ok((cache, held, hotels))
     }
 
     /// The active ones, whether or not we have rooms in them. None while the city may be missing.
     pub async fn hotels_of(&self, city: &Id) -> Result<Option<Vec<Id>>> {
-        let (_, held, hotels) = self.city(city).await?;
+        let recent = self.shared().recent(city);
+        let (hotels, is_filled) = match recent {
+            Some(hotels) => (hotels, true),
+            None => self.city(city).await.map(|(_, held, hotels)| (hotels, held.is_filled()))?,
+        };
         let active = hotels.iter().filter(|stock| stock.hotel.active).map(|stock| stock.id.clone());
         let mut ids: Vec<_> = active.collect();
         ids.sort_unstable();
-        Ok((!ids.is_empty() || held.is_filled()).then_some(ids))
+        Ok((!ids.is_empty() || is_filled).then_some(ids))
     }
 
     /// Never stored, so that `fresh` is true of the moment that it is shown.
