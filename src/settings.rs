@@ -141,6 +141,8 @@ mod tests {
             ("redis = 'redis://:hunter2@h'", None, "`redis` stands outside"),
             ("[search]\nredis = 'redis://:hunter2@h'", None, "search.redis"),
             ("[redis]\nsentinels = 'redis://:hunter2@h'", None, "redis.sentinels"),
+            ("[postgres]\ncapture = 'Direct'", None, "`debezium` or `direct`"),
+            ("[kafka]\ndecimals = 'double'", None, "`precise` or `string`"),
             ("[freshness]\nmax_age = '0s'", None, "freshness.max_age"),
             ("[freshness]\nmax_age = 'soon'", None, "max_age"),
             ("[persuasion.markets.uk]\ntreshold = 3", None, "treshold"),

@@ -76,6 +76,13 @@ fetch_jars() {
   mv "$JARS.partial" "$JARS"
 }
 
+# Valkey's package also installs it under Redis's names.
+install_newest() {
+  command -v micromamba >/dev/null || die "--newest needs micromamba, to install PostgreSQL and Valkey"
+  [ -x "$NEWEST/bin/valkey-server" ] ||
+    micromamba create --quiet --yes --prefix "$NEWEST" --channel conda-forge postgresql=18 valkey-server=9 >&2
+}
+
 install_all() {
   mkdir -p "$TOOLS"
   install_packages "${BUILD_PACKAGES[@]}"

@@ -46,8 +46,8 @@ UNPACKED=$TOOLS/debian
 POSTGRES_MAJOR=15
 PATH=$UNPACKED/usr/lib/postgresql/$POSTGRES_MAJOR/bin:$UNPACKED/usr/bin:/usr/lib/postgresql/$POSTGRES_MAJOR/bin:$PATH:$HOME/.cargo/bin
 PATH=$UNPACKED/usr/lib/rabbitmq/bin:/usr/lib/rabbitmq/bin:$PATH
-# A folder with other builds of the servers, such as a newer Postgres.
-PATH=${LASTROOM_SERVERS:+$LASTROOM_SERVERS:}$PATH
+NEWEST=$TOOLS/newest
+PATH=${LASTROOM_NEWEST:+$NEWEST/bin:}$PATH
 UNPACKED_LIBRARIES=$UNPACKED/usr/lib/$(uname -m)-linux-gnu
 export LD_LIBRARY_PATH=$UNPACKED_LIBRARIES${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 BIN=${CARGO_TARGET_DIR:-$ROOT/target}/release

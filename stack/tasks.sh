@@ -96,6 +96,11 @@ run_linters() {
 run_tests() {
   install_test_tools
   [ $# -gt 0 ] || run_linters
+  if [ "${1:-}" = --newest ]; then
+    shift
+    install_newest
+    export LASTROOM_NEWEST=1 PATH=$NEWEST/bin:$PATH
+  fi
   cargo test --workspace --locked --no-run
   trial_stack_up
   [ ! -d ../shared/suppliers ] || set -- --include-ignored "$@"

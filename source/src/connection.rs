@@ -20,6 +20,7 @@ const LEDGER_CONNECTIONS_MAX: u32 = 4;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub url: SecretString,
+    #[serde(deserialize_with = "by_name")]
     pub capture: model::Capture,
     /// Where lastroom keeps its own tables, if not in the same database.
     pub ledger_url: Option<SecretString>,
@@ -29,6 +30,13 @@ pub struct Settings {
     pub publication: String,
     /// With Debezium, the connector's `slot.name`.
     pub slot: String,
+}
+
+/// Read as text first, so that the error lists the choices.
+fn by_name<'de, D: serde::Deserializer<'de>>(from: D) -> Result<model::Capture, D::Error> {
+    model::Capture::deserialize(serde::de::value::StringDeserializer::new(String::deserialize(
+        from,
+    )?))
 }
 
 impl Default for Settings {

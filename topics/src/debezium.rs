@@ -21,7 +21,7 @@ const ADD_FIELDS: &str =
 
 /// How a record without a schema holds its decimals. `"1200"` could be either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(variant_identifier, rename_all = "snake_case")]
 pub enum Decimals {
     Precise,
     String,

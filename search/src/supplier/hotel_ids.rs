@@ -4,7 +4,6 @@ use std::{collections::HashMap, fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use model::Id;
-use serde::Deserialize;
 
 const FILE_BYTES_MAX: u64 = 256_000_000;
 
@@ -13,10 +12,9 @@ pub enum HotelIds {
     Table { theirs: HashMap<Id, String>, ours: HashMap<String, Id> },
 }
 
-#[derive(Deserialize)]
-struct Pair {
-    ours: String,
-    theirs: String,
+/// Such as 7.0 or 1.2E+11, which would then match no hotel.
+fn is_mangled(id: &str) -> bool {
+    id.parse::<f64>().is_ok() && (id.ends_with(".0") || id.to_uppercase().contains("E+"))
 }
 
 impl HotelIds {
@@ -28,39 +26,26 @@ impl HotelIds {
                 file.metadata()?.len() <= FILE_BYTES_MAX,
                 "it is over {FILE_BYTES_MAX} bytes long"
             );
-            Self::parse(file)
+            Self::parse(&std::io::read_to_string(file)?)
         };
         read().with_context(|| format!("cannot read the hotel ids in {}", path.display()))
     }
 
-    pub(super) fn parse(text: impl std::io::Read) -> Result<Self> {
-        let mut reader =
-            csv::ReaderBuilder::new().trim(csv::Trim::All).flexible(true).from_reader(text);
-        let header: csv::StringRecord = reader.headers()?.iter().map(str::to_lowercase).collect();
-        let is_named = |name| header.iter().filter(|column| *column == name).count() == 1;
-        ensure!(
-            is_named("ours") && is_named("theirs"),
-            "its first line must name the columns ours and theirs, with a comma between them"
-        );
+    pub(super) fn parse(text: &str) -> Result<Self> {
         let (mut to_theirs, mut to_ours) = (HashMap::new(), HashMap::new());
-        for record in reader.records() {
-            let record = record?;
-            if record.iter().all(str::is_empty) {
-                continue;
-            }
-            let line = record.position().map_or(0, csv::Position::line);
-            ensure!(record.len() == header.len(), "line {line} has {} columns", record.len());
-            let Pair { ours, theirs } = record.deserialize(Some(&header))?;
-            ensure!(!theirs.is_empty(), "line {line} lacks their id");
-            let ours: Id = ours.parse().with_context(|| format!("line {line}"))?;
-            let is_one_to_one =
-                to_ours.insert(theirs.clone(), ours.clone()).is_none_or(|was| was == ours)
-                    && to_theirs.insert(ours, theirs.clone()).is_none_or(|was| was == theirs);
+        service::read_sheet(text, ["ours", "theirs"], |[ours, theirs]| {
+            ensure!(!theirs.is_empty(), "their id is missing");
             ensure!(
-                is_one_to_one,
-                "line {line} pairs a hotel that an earlier line pairs otherwise"
+                !is_mangled(ours) && !is_mangled(theirs),
+                "an id was saved as a number: save the column as text"
             );
-        }
+            let ours: Id = ours.parse()?;
+            let is_one_to_one =
+                to_ours.insert(theirs.to_owned(), ours.clone()).is_none_or(|was| was == ours)
+                    && to_theirs.insert(ours, theirs.to_owned()).is_none_or(|was| was == theirs);
+            ensure!(is_one_to_one, "an earlier line pairs this hotel otherwise");
+            Ok(())
+        })?;
         ensure!(!to_ours.is_empty(), "it lists no hotel");
         Ok(Self::Table { theirs: to_theirs, ours: to_ours })
     }

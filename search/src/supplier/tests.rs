@@ -208,17 +208,16 @@ fn requests_are_typed_encoded_and_signed() {
 
 #[test]
 fn hotel_ids_map_both_ways_and_a_conflict_names_its_line() {
-    let ids =
-        HotelIds::parse("\u{feff}Theirs, Ours\r\n007,1\r\n\r\n,\r\n007,1\r\n".as_bytes()).unwrap();
+    let ids = HotelIds::parse("\u{feff}Theirs, Ours\r\n007,1\r\n\r\n,\r\n007,1\r\n").unwrap();
     assert_eq!(
         (ids.theirs(&1.into()), ids.ours("007"), ids.ours("7")),
         (Some("007"), Some(1.into()), None)
     );
     for (text, named) in [
         ("ours,theirs\n1,a\n2,a", "line 3"),
-        ("ours;theirs\n1;a", "a comma"),
+        ("ours;theirs\n1;a\n7.0;b", "line 3"),
         ("ours,theirs\n1,", "line 2"),
     ] {
-        assert!(HotelIds::parse(text.as_bytes()).err().unwrap().to_string().contains(named));
+        assert!(HotelIds::parse(text).err().unwrap().to_string().contains(named));
     }
 }

@@ -3,7 +3,6 @@
 use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, ensure};
-use csv::{ReaderBuilder, StringRecord, Trim};
 use flate2::read::MultiGzDecoder;
 use model::{epoch_days, parse_date};
 use rust_decimal::Decimal;
@@ -43,38 +42,18 @@ pub fn read(path: &Path) -> Result<Vec<Booking>> {
 }
 
 fn parse(text: &str) -> Result<Vec<Booking>> {
-    let mut reader =
-        ReaderBuilder::new().trim(Trim::All).flexible(true).from_reader(text.as_bytes());
-    let header = reader.headers()?.clone();
-    let mut places = [0; COLUMNS.len()];
-    for (place, name) in places.iter_mut().zip(COLUMNS) {
-        let mut found = (0..header.len()).filter(|at| header[*at].eq_ignore_ascii_case(name));
-        *place = found.next().with_context(|| {
-            format!("the first line has no column {name}; it must list {}", COLUMNS.join(","))
-        })?;
-        ensure!(found.next().is_none(), "the first line has two columns {name}");
-    }
     let mut bookings = Vec::new();
-    for record in reader.records() {
-        let record = record?;
-        if !record.iter().all(str::is_empty) {
-            let line = record.position().map_or(0, csv::Position::line);
-            bookings.push(
-                booking(&record, header.len(), places).with_context(|| format!("line {line}"))?,
-            );
-        }
-    }
+    service::read_sheet(text, COLUMNS, |row| booking(row).map(|booking| bookings.push(booking)))?;
     ensure!(!bookings.is_empty(), "it holds no bookings");
     Ok(bookings)
 }
 
-fn booking(record: &StringRecord, width: usize, places: [usize; 7]) -> Result<Booking> {
-    ensure!(record.len() == width, "it has {} fields, and the first line {width}", record.len());
-    let [hotel, room_type, booked_on, arrival, nights, rate, cancelled_on] =
-        places.map(|place| &record[place]);
+fn booking(row: [&str; COLUMNS.len()]) -> Result<Booking> {
+    let [hotel, room_type, booked_on, arrival, nights, rate, cancelled_on] = row;
     let name = |column, text: &str| {
         let fits = (1..=NAME_BYTES_MAX).contains(&text.len()) && !text.contains('\0');
-        (fits.then(|| text.to_owned()))
+        // Names are what joins the rows, and spaces of two kinds look the same.
+        (fits.then(|| Vec::from_iter(text.split_whitespace()).join(" ")))
             .with_context(|| format!("{column} must be 1 to {NAME_BYTES_MAX} bytes of text"))
     };
     let day = |column, text| {
@@ -108,7 +87,12 @@ mod tests {
         let clean = parse(&format!("{HEADER}\nSé,A,2016-01-01,2016-02-01,2,98.5,\n")).unwrap();
         let saved = "\u{feff}Rate,Hotel,room_type,booked_on,arrival,nights,cancelled_on,note\r\n\
                      98.50, Sé ,\"A\",2016-01-01,2016-02-01,2,,x\r\n,,,,,,,\r\n  \r\n";
-        assert_eq!(parse(saved).unwrap(), clean);
+        for delimiter in [",", ";", "\t"] {
+            assert_eq!(parse(&saved.replace(',', delimiter)).unwrap(), clean);
+        }
+        let spaced =
+            parse(&format!("{HEADER}\nSea{}View,A,2016-01-01,2016-02-01,2,98.5,", '\u{a0}'));
+        assert_eq!(spaced.unwrap()[0].hotel, "Sea View");
     }
 
     #[test]
