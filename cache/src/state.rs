@@ -29,6 +29,8 @@ pub struct Held {
     /// None in an empty Redis.
     pub trust: Option<Trust>,
     pub now: Timestamp,
+    /// False if Redis may have lost writes since the record was made.
+    pub is_same_history: bool,
     bytes: Bytes,
     /// Redis's replication id, which changes when it restarts or a replica is promoted.
     history: String,
@@ -84,7 +86,7 @@ impl Cache {
         let trust = serde_json::from_slice::<Trust>(&bytes).ok();
         let trust =
             trust.map(|trust| Trust { mark: trust.mark.filter(|_| is_same_history), ..trust });
-        Ok(Held { trust, now, bytes, history })
+        Ok(Held { trust, now, is_same_history, bytes, history })
     }
 
     /// False if the record is no longer `held`: Redis was emptied, or another instance wrote it.

@@ -45,6 +45,8 @@ struct Progress {
     arrived: VecDeque<(Timestamp, u64)>,
     /// Beats that the slot has passed, each with the ends that the checkpoints must pass.
     surveyed: VecDeque<(Timestamp, Offsets)>,
+    /// When Redis was last seen to have restarted or been promoted.
+    history_began: Option<Timestamp>,
     /// With direct capture, the last beat that was applied.
     applied_at: Option<Timestamp>,
     /// As it was last saved.

@@ -14,6 +14,9 @@ impl Term<'_> {
     pub(super) async fn publish(&self) -> Result<()> {
         let (ledger, cache) = (&self.speed.ledger, self.speed.redis.connect().await?);
         let held = cache.trust().await?;
+        if !held.is_same_history {
+            self.progress().history_began = Some(held.now);
+        }
         if held.trust.is_none() {
             if self.speed.connector.is_some() {
                 // Made before the fill, a slot leaves no gap. If this fails, the reader says why.
@@ -48,8 +51,8 @@ impl Term<'_> {
                 let passed = take_latest(&mut self.progress().surveyed, |ends| {
                     verdict::has_applied(&streamed, ends, tables)
                 });
-                let mark =
-                    passed.or(before.mark).filter(|_| verdict::holds_repairs(&checkpoints, &floor));
+                let mark = verdict::mark(passed, before.mark, self.progress().history_began)
+                    .filter(|_| verdict::holds_repairs(&checkpoints, &floor));
                 verdict::trust(mark, witness, &ledger.open_incidents().await?)
             }
         };

@@ -25,6 +25,16 @@ pub fn holds_repairs(checkpoints: &Offsets, floor: &Offsets) -> bool {
     })
 }
 
+/// A beat from before a failover may still be young, and true of what Redis has rolled back to.
+/// But guests have seen later counts, so it would bring a sold room back.
+pub fn mark(
+    passed: Option<Timestamp>,
+    before: Option<Timestamp>,
+    history_began: Option<Timestamp>,
+) -> Option<Timestamp> {
+    passed.filter(|beat| Some(*beat) > history_began).or(before)
+}
+
 pub fn trust(mark: Option<Timestamp>, witness: Witness, open: &[Incident]) -> Trust {
     let (everywhere, scoped): (Vec<_>, Vec<_>) = (open.iter())
         .filter(|incident| incident.sign.class() != Class::Suspicion)
@@ -63,4 +73,16 @@ pub fn span(
     }
     let extended = Span { began_at: last.began_at, ..new };
     (is_current && extended != *last).then_some(extended)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_beat_sent_after_a_failover_moves_the_mark() {
+        let at = |second| Timestamp::from_second(second).ok();
+        assert_eq!([4, 6].map(|beat| mark(at(beat), None, at(5))), [None, at(6)]);
+        assert_eq!([mark(at(4), at(3), None), mark(None, at(3), None)], [at(4), at(3)]);
+    }
 }
