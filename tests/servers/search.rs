@@ -121,8 +121,14 @@ async fn results_stay_within_their_budget_in_a_redis_of_their_own() -> Result<()
         assert!((500_000..1_200_000).contains(&bytes), "{bytes}");
         assert!(pipeline.tell_redis::<Vec<String>>(&["KEYS", "*search*"]).await?.is_empty());
         // Once their deadlines have passed, the oldest make room.
+        let mut nights = 501..;
         rig::eventually(async || {
-            let state = state_of(&orchestrator.search(&Pipeline::question(501), WAIT).await?, "alpha");
+            let sharing = orchestrator.search(&Pipeline::question(0), WAIT).await?;
+            let newer: Vec<_> = nights.by_ref().take(5).map(Pipeline::question).collect();
+            let newer = try_join_all(newer.iter().map(|question| orchestrator.search(question, WAIT))).await?;
+            // The oldest call is in use again, and must stay.
+            assert_eq!(orchestrator.poll(&sharing, "").await.unwrap()["suppliers"], sharing["suppliers"]);
+            let state = state_of(&newer[0], "alpha");
             anyhow::ensure!(state == "ok" && orchestrator.poll(&first, "").await.is_err(), "{state}");
             Ok(())
         })

@@ -89,7 +89,14 @@ pub async fn decimals(trial: &mut Trial<'_>) -> Result<()> {
             trial.pipeline.sql(&insert).await?;
             let path = format!("/v1/hotels/{HOTEL}/availability?{}", Pipeline::stay(day, day + 1));
             let reference = format!("http://127.0.0.1:{}{path}", trial.pipeline.hotels_api_port);
-            let stored: Value = rig::http().get(reference).send().await?.json().await?;
+            // Each side takes a moment to see the column's new scale, so both are asked again.
+            let stored = rig::eventually(async || {
+                let stored: Value = rig::http().get(&reference).send().await?.json().await?;
+                let (_, cached) = trial.pipeline.get(&path).await?;
+                ensure!(cached["rooms"] == stored["rooms"], "{cached} is not {stored}");
+                Ok(stored)
+            })
+            .await?;
             let room = &stored["rooms"][0];
             let total = room["total_price"].as_str().unwrap_or_default();
             ensure!(
@@ -97,7 +104,6 @@ pub async fn decimals(trial: &mut Trial<'_>) -> Result<()> {
                     && total.parse::<f64>()? == price.parse::<f64>()?,
                 "{room}"
             );
-            trial.pipeline.await_answer(&path, |answer| answer["rooms"] == stored["rooms"]).await?;
         }
     }
     expect_streamed(trial, &["table_rewritten", "connector_restart", "new_mapping"]).await?;
