@@ -59,10 +59,10 @@ export function startStorefront() {
   choose();
   form.onsubmit = (event) => {
     event.preventDefault();
-    const [city_id, check_in, check_out, market] = ["city", "check_in", "check_out", "market"].map((name) => field(form, name).value.trim());
+    const value = (/** @type {string} */ name) => field(form, name).value.trim();
     const isSearch = event.submitter === byId("search");
     byId("hotels").hidden = isSearch;
-    if (isSearch) search({ city_id, check_in, check_out, market });
+    if (isSearch) search({ city_id: value("city"), check_in: value("check_in"), check_out: value("check_out"), market: value("market") });
     else endSearch();
     choose();
     refreshStorefront();
