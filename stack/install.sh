@@ -55,12 +55,19 @@ unpack_servers() {
   for deb in "$work"/archives/*.deb; do dpkg-deb --extract "$deb" "$UNPACKED"; done
   rm -rf "$work"
   relocate_alertmanager
+  relocate_erlang
 }
 
 # Debian builds the templates' path into the program, with no flag for it. This makes it relative.
 relocate_alertmanager() {
   local program=$UNPACKED/usr/bin/prometheus-alertmanager
   [ ! -f "$program" ] || LC_ALL=C sed -i 's|/usr\(/share/prometheus/alertmanager\)|usr/\1|g' "$program"
+}
+
+# Debian's script names its folder outright, and ignores ERL_ROOTDIR.
+relocate_erlang() {
+  local script=$UNPACKED/usr/lib/erlang/bin/erl
+  [ ! -f "$script" ] || sed -i "s|ROOTDIR=/usr/lib/erlang|ROOTDIR='$UNPACKED/usr/lib/erlang'|" "$script"
 }
 
 copy_jars() {

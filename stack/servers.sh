@@ -67,7 +67,6 @@ run_rabbitmq() {
     RABBITMQ_ENABLED_PLUGINS_FILE=$1/plugins RABBITMQ_CONF_ENV_FILE=$1/none RABBITMQ_NODENAME=rabbit@localhost \
     RABBITMQ_DIST_PORT=$ERLANG_PORT ERL_EPMD_PORT=$EPMD_PORT ERL_EPMD_ADDRESS=127.0.0.1 \
     RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS='-noinput -kernel inet_dist_use_interface {127,0,0,1} +S 1 +sbwt none +sbwtdcpu none +sbwtdio none'
-  [ ! -d "$UNPACKED/usr/lib/erlang" ] || export ERL_ROOTDIR=$UNPACKED/usr/lib/erlang
   # Left to itself, Erlang starts a name server that outlives it.
   setpriv --pdeathsig KILL epmd -port "$EPMD_PORT" &
   # This makes the script become the server, where it would otherwise fork it.

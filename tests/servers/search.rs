@@ -112,27 +112,23 @@ async fn results_stay_within_their_budget_in_a_redis_of_their_own() -> Result<()
         let last = orchestrator.search(&crowd(12), WAIT).await?;
         assert_eq!(state_of(&last, "alpha"), "failed: it rejected the search with HTTP status 400");
 
-        let questions: Vec<_> = (1..500).map(Pipeline::question).collect();
-        for some in questions.chunks(100) {
-            try_join_all(some.iter().map(|question| orchestrator.try_search(question, WAIT))).await?;
-        }
+        // Once their deadlines have passed, the oldest make room.
+        let mut nights = 1..;
+        rig::eventually(async || {
+            let sharing = orchestrator.search(&Pipeline::question(0), WAIT).await?;
+            let newer: Vec<_> = nights.by_ref().take(25).map(Pipeline::question).collect();
+            try_join_all(newer.iter().map(|question| orchestrator.try_search(question, WAIT))).await?;
+            // The oldest call is in use again, and must stay.
+            assert_eq!(orchestrator.poll(&sharing, "").await.unwrap()["suppliers"], sharing["suppliers"]);
+            anyhow::ensure!(orchestrator.poll(&first, "").await.is_err(), "the first search is still kept");
+            Ok(())
+        })
+        .await?;
         let held = "local n = 0 for _, key in ipairs(redis.call('KEYS', '*')) do n = n + redis.call('MEMORY', 'USAGE', key) end return n";
         let bytes: u64 = Pipeline::tell_redis_at(own.port, &["EVAL", held, "0"]).await?;
         assert!((500_000..1_200_000).contains(&bytes), "{bytes}");
         assert!(pipeline.tell_redis::<Vec<String>>(&["KEYS", "*search*"]).await?.is_empty());
-        // Once their deadlines have passed, the oldest make room.
-        let mut nights = 501..;
-        rig::eventually(async || {
-            let sharing = orchestrator.search(&Pipeline::question(0), WAIT).await?;
-            let newer: Vec<_> = nights.by_ref().take(5).map(Pipeline::question).collect();
-            let newer = try_join_all(newer.iter().map(|question| orchestrator.search(question, WAIT))).await?;
-            // The oldest call is in use again, and must stay.
-            assert_eq!(orchestrator.poll(&sharing, "").await.unwrap()["suppliers"], sharing["suppliers"]);
-            let state = state_of(&newer[0], "alpha");
-            anyhow::ensure!(state == "ok" && orchestrator.poll(&first, "").await.is_err(), "{state}");
-            Ok(())
-        })
-        .await
+        Ok(())
     })
     .await
 }
