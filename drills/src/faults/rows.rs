@@ -89,21 +89,16 @@ pub async fn decimals(trial: &mut Trial<'_>) -> Result<()> {
             trial.pipeline.sql(&insert).await?;
             let path = format!("/v1/hotels/{HOTEL}/availability?{}", Pipeline::stay(day, day + 1));
             let reference = format!("http://127.0.0.1:{}{path}", trial.pipeline.hotels_api_port);
-            // Each side takes a moment to see the column's new scale, so both are asked again.
-            let stored = rig::eventually(async || {
-                let stored: Value = rig::http().get(&reference).send().await?.json().await?;
-                let (_, cached) = trial.pipeline.get(&path).await?;
-                ensure!(cached["rooms"] == stored["rooms"], "{cached} is not {stored}");
-                Ok(stored)
-            })
-            .await?;
-            let room = &stored["rooms"][0];
-            let total = room["total_price"].as_str().unwrap_or_default();
-            ensure!(
-                room["rooms_left"] == available.max(0)
-                    && total.parse::<f64>()? == price.parse::<f64>()?,
-                "{room}"
-            );
+            let stored: Value = rig::http().get(reference).send().await?.json().await?;
+            // By value: just after the column's scale changes, either side may still pad to the old one.
+            let price: f64 = price.parse()?;
+            let is_right = |answer: &Value| {
+                let room = &answer["rooms"][0];
+                let total = room["total_price"].as_str().and_then(|total| total.parse().ok());
+                room["rooms_left"] == available.max(0) && total == Some(price)
+            };
+            ensure!(is_right(&stored), "{stored}");
+            trial.pipeline.await_answer(&path, is_right).await?;
         }
     }
     expect_streamed(trial, &["table_rewritten", "connector_restart", "new_mapping"]).await?;
