@@ -13,7 +13,7 @@ use axum::{
 };
 use batch::Order;
 use jiff::Timestamp;
-use model::{Date, Id, Stay, parse_date};
+use model::{Date, GivenId, Id, Stay, parse_date};
 use serde::Deserialize;
 use source::{Ledger, Run, Trigger};
 use status::{Explanation, NIGHTS_EXPLAINED_MAX};
@@ -51,22 +51,6 @@ pub struct ReplayBody {
     /// Counts the differences and sends nothing.
     #[serde(default)]
     dry_run: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "an id must be a whole number, or text of 1 to 128 bytes")]
-enum GivenId {
-    Text(Id),
-    Number(i64),
-}
-
-impl From<GivenId> for Id {
-    fn from(given: GivenId) -> Self {
-        match given {
-            GivenId::Text(id) => id,
-            GivenId::Number(number) => number.into(),
-        }
-    }
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -5,7 +5,7 @@ use axum::{
     http::{StatusCode, request::Parts},
 };
 use jiff::Timestamp;
-use model::{Id, Markets, PersuasionRule, Stay, horizon};
+use model::{GUESTS_MAX, Id, Markets, PersuasionRule, Stay, horizon};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -15,7 +15,6 @@ use crate::{
 };
 
 const QUERY_BYTES_MAX: usize = 2048;
-const GUESTS_MAX: u32 = 100;
 const LIMIT_DEFAULT: u32 = 50;
 const LIMIT_MAX: u32 = 1000;
 

@@ -53,3 +53,20 @@ impl fmt::Display for Id {
         f.pad(&self.0)
     }
 }
+
+/// An id as a JSON request may give it.
+#[derive(serde::Deserialize)]
+#[serde(untagged, expecting = "an id must be a whole number, or text of 1 to 128 bytes")]
+pub enum GivenId {
+    Text(Id),
+    Number(i64),
+}
+
+impl From<GivenId> for Id {
+    fn from(given: GivenId) -> Self {
+        match given {
+            GivenId::Text(id) => id,
+            GivenId::Number(number) => number.into(),
+        }
+    }
+}

@@ -26,7 +26,7 @@ pub use calendar::{
 pub use change::{Change, Digest, Discard, Instruction, Origin};
 pub use epoch::{Capture, Epoch, Epochs, Lineage, Succession, Witness, succession};
 pub use harm::Harm;
-pub use id::{ID_BYTES_MAX, Id};
+pub use id::{GivenId, ID_BYTES_MAX, Id};
 pub use incident::{Class, Sign};
 pub use offsets::{Offsets, Partition, Position};
 pub use persuasion::{Level, Markets, Persuasion, PersuasionRule};
@@ -34,6 +34,6 @@ pub use row::{Extra, Hotel, Key, Night, Room, Row, TEXT_BYTES_MAX, Table, UNCHAN
 pub use scope::Scope;
 pub use share::Share;
 pub use sighting::{Sighting, time_to_sell};
-pub use stay::{STAY_NIGHTS_MAX, Stay, StayError};
+pub use stay::{GUESTS_MAX, STAY_NIGHTS_MAX, Stay, StayError};
 pub use trust::{DOUBTED_SCOPES_MAX, Trust};
 pub use version::Version;

@@ -1,6 +1,7 @@
 use crate::{Date, Dates, parse_date};
 
 pub const STAY_NIGHTS_MAX: i64 = 90;
+pub const GUESTS_MAX: u32 = 100;
 
 /// The nights from check-in up to, and not including, check-out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -128,10 +128,10 @@ impl View {
 impl Ranked {
     /// Offers without a rate come last, each currency apart from the others.
     fn rank(&self) -> (Option<&str>, Decimal) {
-        let Offer { currency, price, due_at_hotel, due_currency, .. } = &self.offer;
-        let due = due_at_hotel.filter(|_| due_currency.is_none()).unwrap_or_default();
-        self.all_in
-            .map_or_else(|| (Some(currency.as_str()), price.saturating_add(due)), |all| (None, all))
+        match self.all_in {
+            Some(all_in) => (None, all_in),
+            None => (Some(&self.offer.currency), self.offer.cost_in_own_currency()),
+        }
     }
 }
 

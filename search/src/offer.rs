@@ -40,6 +40,14 @@ pub struct Offer {
     pub board: Option<CompactString>,
 }
 
+impl Offer {
+    /// What is due in another currency is left out.
+    pub(crate) fn cost_in_own_currency(&self) -> Decimal {
+        let due = self.due_at_hotel.filter(|_| self.due_currency.is_none());
+        self.price.saturating_add(due.unwrap_or_default())
+    }
+}
+
 /// What a supplier offered, and what was left out of it.
 #[derive(Debug, Default, Serialize)]
 pub struct Harvest {
@@ -58,14 +66,10 @@ impl Harvest {
         let offers = self.offers.entry(hotel).or_default();
         offers.push(offer);
         if offers.len() > offers_max {
-            let cost = |offer: &Offer| {
-                let due = offer.due_at_hotel.filter(|_| offer.due_currency.is_none());
-                offer.price.saturating_add(due.unwrap_or_default())
-            };
             // Of the most crowded currency, as prices in two cannot be compared here.
             let share = |of: &Offer| offers.iter().filter(|o| o.currency == of.currency).count();
-            let dearest =
-                (0..offers.len()).max_by_key(|at| (share(&offers[*at]), cost(&offers[*at])));
+            let dearest = (0..offers.len())
+                .max_by_key(|at| (share(&offers[*at]), offers[*at].cost_in_own_currency()));
             offers.remove(dearest.expect("there is an offer"));
             self.skip("dearer than the hotel's other offers, and past limits.offers_per_hotel", 1);
         }

@@ -2,13 +2,12 @@
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use model::{Date, Id, Stay, horizon};
+use model::{Date, GUESTS_MAX, GivenId, Id, Stay, horizon};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use crate::Settings;
 
-const GUESTS_MAX: u32 = 100;
 const CHILD_AGE_MAX: u8 = 17;
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
@@ -43,11 +42,7 @@ fn one() -> u32 {
 }
 
 fn text_or_number<'de, D: Deserializer<'de>>(from: D) -> Result<Id, D::Error> {
-    match serde_json::Value::deserialize(from)? {
-        serde_json::Value::String(text) => text.parse().map_err(serde::de::Error::custom),
-        other => (other.as_i64().map(Id::from))
-            .ok_or_else(|| serde::de::Error::custom("an id is text or a whole number")),
-    }
+    GivenId::deserialize(from).map(Id::from)
 }
 
 pub(crate) fn code(name: &str, text: &str, letters: usize) -> Result<String> {
