@@ -20,7 +20,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 /// The client libraries log every retry. Our tasks report those failures, and only now and then.
 const LOG_DEFAULT: &str = "warn,lastroom=info,lapin=off,librdkafka=off,redis=off,pgwire_replication=off,rdkafka=off,sqlx=error";
 
-/// glibc's allocator took a quarter of the orchestrator's time.
+/// glibc's allocator took a quarter of the orchestrator's time. librdkafka gets this one too.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

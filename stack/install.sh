@@ -12,7 +12,7 @@ SERVER_PACKAGES=(
   "shellcheck:shellcheck"
 )
 BUILD_PACKAGES=(cc:build-essential g++:build-essential make:make curl:curl pkg-config:pkg-config)
-JAVA_PACKAGES=(java:openjdk-17-jre-headless mvn:maven)
+JAVA_PACKAGES=(javac:openjdk-17-jdk-headless mvn:maven)
 TEST_PACKAGES=(chromium:chromium chromedriver:chromium-driver npm:npm openssl:openssl)
 
 missing_packages() {
@@ -105,6 +105,8 @@ install_test_tools() {
   install_packages "${TEST_PACKAGES[@]}"
   [ api/console/node_modules -nt api/console/package-lock.json ] || npm --prefix api/console ci --silent >&2
 }
+
+baseline_maven() { mvn --quiet --batch-mode --file bench/streams/pom.xml "$@" >&2; }
 
 build_release() {
   install_all

@@ -12,6 +12,8 @@ scratch_server() {
     "${AS_POSTGRES[@]}" pg_basebackup --port "$PRIMARY_PORT" --pgdata . --write-recovery-conf --checkpoint fast --no-sync
     kind=postgres
   fi
+  # The benchmarks rewind Redis to its dump.
+  [ "$kind" != redis ] || run_redis "$folder" "$port" --enable-debug-command local
   "run_$kind" "$folder" "$port"
 }
 

@@ -89,6 +89,7 @@ run_linters() {
   promtool test rules deploy/prometheus/rules.test.yml
   amtool check-config deploy/alertmanager/alertmanager.yml
   npm --prefix api/console run --silent lint
+  baseline_maven compile checkstyle:check
   cargo fmt --all --check
   cargo clippy --workspace --all-targets --locked -- -D warnings
 }
@@ -114,6 +115,12 @@ run_trial() {
   build_release lastroom "$program"
   [[ " $* " == *" --list "* || " $* " == *" --help "* ]] || trial_stack_up
   "$BIN/$program" "$@"
+}
+
+run_bench() {
+  install_all
+  baseline_maven compile dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory=target/lib
+  run_trial lastroom-bench "$@"
 }
 
 run_bookings() {

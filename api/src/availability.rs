@@ -12,7 +12,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use cache::{Cache, Redis};
+use cache::{Cache, Place, Redis};
 use model::HotelAnswer;
 use service::metrics::REQUESTS;
 
@@ -36,7 +36,9 @@ pub const REBUILDING: &str = "the cache is being filled";
 pub async fn hotel(State(api): State<Arc<Api>>, question: Question) -> Answer<Json<HotelAnswer>> {
     let rules = (&api.observer.freshness, question.rule(&api.markets)?);
     let ask = async |cache: Cache| {
-        cache.hotel_answer(&question.id, (question.stay, question.guests), rules).await
+        cache
+            .answer(&Place::Hotel(question.id.clone()), (question.stay, question.guests), rules)
+            .await
     };
     let mut served = from_redis(&api.redis, ask).await?;
     match served.hotels.pop() {
@@ -55,7 +57,9 @@ pub async fn hotel(State(api): State<Arc<Api>>, question: Question) -> Answer<Js
 pub async fn city(State(api): State<Arc<Api>>, question: Question) -> Answer<Json<CityPage>> {
     let rules = (&api.observer.freshness, question.rule(&api.markets)?);
     let ask = async |cache: Cache| {
-        cache.city_answer(&question.id, (question.stay, question.guests), rules).await
+        cache
+            .answer(&Place::City(question.id.clone()), (question.stay, question.guests), rules)
+            .await
     };
     let served = from_redis(&api.redis, ask).await?;
     if served.rebuilding && served.hotels.is_empty() {

@@ -3,10 +3,10 @@
 //! Everything is walked in four phases: hotels and rooms from Postgres; a scan of Redis, for what
 //! Postgres lacks; then nights, room by room and both ways. A room is whole once the last has passed it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use cache::{Cache, Cell, Hash, Store, read};
+use cache::{Bytes, Cache, Cell, Hash, Store, read};
 use jiff::Timestamp;
 use model::{Dates, Epoch, Id, Key, Row, Scope, Table, Version};
 use serde::{Deserialize, Serialize};
@@ -67,11 +67,9 @@ impl Walk<'_> {
                 self.scan(&redis_run, at, found).await
             }
             (Work::Scope(Scope::All), Cursor::Nights(after)) => {
-                let page = self
-                    .source
-                    .nights_page(after.as_deref(), self.dates, ROWS_PER_STEP_MAX)
-                    .await?;
-                self.sift_nights(&page.rooms, page.nights, found).await?;
+                let page = self.source.nights_page(after, ROWS_PER_STEP_MAX).await?;
+                let nights = self.source.nights_of(&page, self.dates);
+                self.sift_nights(&page.rooms, nights, found).await?;
                 found.rooms_passed.extend(page.rooms);
                 Ok(page.last.map_or(Cursor::End, |last| Cursor::Nights(Some(last))))
             }
@@ -137,9 +135,14 @@ impl Walk<'_> {
                 &months.iter().map(|(room, month)| Cell::month(room, *month)).collect::<Vec<_>>(),
             )
             .await?;
-        let rooms: Vec<_> = months.iter().map(|(room, _)| Key::Room(room.clone())).collect();
-        let rooms: BTreeSet<_> =
-            self.source.rows(&rooms).await?.into_iter().map(|(key, _)| key.id().clone()).collect();
+        let rooms = BTreeSet::from_iter(months.iter().map(|(room, _)| Key::Room(room.clone())));
+        let rooms: BTreeSet<_> = self
+            .source
+            .rows(&Vec::from_iter(rooms))
+            .await?
+            .into_iter()
+            .map(|(key, _)| key.id().clone())
+            .collect();
         let unreachable = months
             .into_iter()
             .zip(listed)
@@ -194,7 +197,7 @@ impl Walk<'_> {
     async fn rooms(&self, rooms: &[Id], found: &mut Found) -> Result<()> {
         found.rows_read += rooms.len() as u64;
         self.sift(rooms.iter().cloned().map(Key::Room).map(Target::Row).collect(), found).await?;
-        self.sift_nights(rooms, self.source.nights(rooms, self.dates).await?, found).await
+        self.sift_nights(rooms, self.source.nights(rooms, self.dates), found).await
     }
 
     /// Those that either side lists.
@@ -211,28 +214,41 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// As `sift`, for whole rooms whose nights have been read in one range scan.
+    /// As `sift`, for whole rooms whose nights are read in one range scan. Both sides are read at
+    /// once, since a suspect is compared again in any case.
     async fn sift_nights(
         &self,
         rooms: &[Id],
-        nights: Vec<(Key, Row)>,
+        nights: impl Future<Output = Result<Vec<(Key, Row)>>>,
         found: &mut Found,
     ) -> Result<()> {
+        let (nights, mut cells) = tokio::try_join!(nights, self.cached_nights(rooms))?;
         found.rows_read += nights.len() as u64;
-        let mut unmatched: BTreeMap<_, _> = nights.into_iter().collect();
-        // A month that the index lacks is not read, so its nights stay unmatched.
-        let hashes = Vec::from_iter(read::months(self.cache, rooms, self.dates).await?);
-        let cells = read::cells(self.cache, &hashes).await?;
+        let mut unread = BTreeSet::from_iter(
+            nights.chunk_by(|a, b| a.0.id() == b.0.id()).map(|room| room[0].0.id()),
+        );
+        rooms.iter().for_each(|room| _ = unread.remove(room));
+        cells.extend(self.cached_nights(&Vec::from_iter(unread.into_iter().cloned())).await?);
+
         let now = Version::fenced(self.epoch.number, self.source.wal().await?.inserted);
+        let mut unmatched: HashMap<_, _> = nights.iter().map(|(key, row)| (key, row)).collect();
         found.suspects.extend(cells.into_iter().filter_map(|(cell, bytes)| {
             match self.target(cell)? {
-                Target::Row(key) => judge(&key, Some(&bytes), unmatched.remove(&key).as_ref(), now)
-                    .map(|_| Target::Row(key)),
+                Target::Row(key) => {
+                    judge(&key, Some(&bytes), unmatched.remove(&key), now).map(|_| Target::Row(key))
+                }
                 stray => Some(stray),
             }
         }));
-        found.suspects.extend(unmatched.into_keys().map(Target::Row));
+        let missing = nights.iter().filter(|(key, _)| unmatched.contains_key(key));
+        found.suspects.extend(missing.map(|(key, _)| Target::Row(key.clone())));
         Ok(())
+    }
+
+    /// A month that the index lacks is not read, so its nights stay unmatched.
+    async fn cached_nights(&self, rooms: &[Id]) -> Result<Vec<(Cell, Bytes)>> {
+        read::cells(self.cache, &Vec::from_iter(read::months(self.cache, rooms, self.dates).await?))
+            .await
     }
 
     /// None for a night outside the walk's dates.

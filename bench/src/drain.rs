@@ -1,91 +1,91 @@
-//! The speed role starts on a backlog of real Debezium events.
+//! lastroom, Kafka Streams and the limit take turns on the same backlog of real Debezium events.
 
-use anyhow::{Context, Result, ensure};
-use rig::{PATIENCE, Pipeline, results::Figure, within};
-use tokio::time::Instant;
+use anyhow::Result;
+use rig::{Pipeline, results::Figure};
 
-use crate::{HOTELS, RESIDENT_MB_MAX, check_cache};
+use crate::{
+    chart,
+    contenders::{Drained, Streams, lastroom, limit},
+    estate::RESIDENT_MB_MAX,
+    mapping,
+    runs::{RUNS, Runs},
+    workload::{self, Workload},
+};
 
-const RUNS: usize = 3;
-/// Of 1 to 7 nights each, so about four times as many events.
-const BOOKINGS: u32 = 50_000;
+const EVENTS: u32 = 250_000;
+const CASES: [(&str, Workload, bool); 4] = [
+    ("bookings", Workload::BOOKINGS, true),
+    ("rate loads", Workload::Rates, true),
+    ("bookings, no schemas", Workload::BOOKINGS, false),
+    ("rate loads, no schemas", Workload::Rates, false),
+];
+const CONTENDERS: [&str; 3] = ["lastroom", "Kafka Streams", "the limit"];
+/// Before the first case. The others begin with one, since their events take other branches.
+const WARM_UP_RUNS: usize = 2;
 const MAPPING_PERCENT_MAX: f64 = 10.0;
-const TOPIC: &str = "public.inventory";
 
-pub async fn measure(pipeline: &Pipeline) -> Result<Vec<Figure>> {
-    let mut runs = Vec::new();
-    for _ in 0..RUNS {
-        runs.push(run(pipeline).await?);
+pub async fn measure(pipeline: &Pipeline, streams: &mut Streams) -> Result<Vec<Figure>> {
+    let (mut figures, mut bars) = (Vec::new(), Vec::new());
+    for (name, workload, has_schemas) in CASES {
+        workload::embed_schemas(pipeline, has_schemas).await?;
+        lastroom::save(pipeline).await?;
+        let (backlog, is_first) =
+            (workload::make(pipeline, workload, EVENTS).await?, bars.is_empty());
+        for _ in 0..if is_first { WARM_UP_RUNS } else { 1 } {
+            streams.drain(pipeline, &backlog).await?;
+        }
+        let mut runs = Vec::new();
+        for _ in 0..RUNS {
+            runs.push([
+                lastroom::drain(pipeline, &backlog, async |_| Ok(())).await?,
+                streams.drain(pipeline, &backlog).await?,
+                limit::drain(pipeline, &streams.redis, &backlog).await?,
+            ]);
+            eprintln!("{name}: {:.1?}", runs[runs.len() - 1]);
+        }
+        let each = |measure: fn(&Drained) -> f64| {
+            [0, 1, 2].map(|who| Runs::of(&runs, |run| measure(&run[who])))
+        };
+        figures.extend(figures_of(&format!("drain, {name}"), each));
+        let [own_cpu, ..] = each(|run| run.own_cpu);
+        if is_first {
+            let share = mapping::extra_cost(pipeline).await? * 1e6 / own_cpu.spread()[1] * 100.0;
+            figures.push(
+                Figure::new("drain: the mapping's share of CPU", share, "%")
+                    .at_most(MAPPING_PERCENT_MAX),
+            );
+        }
+        bars.push((name, each(|run| run.per_second)));
     }
-    let figure = |index: usize, name, unit, target| {
-        let mut values: Vec<_> = runs.iter().map(|run: &[f64; 4]| run[index]).collect();
-        values.sort_by(f64::total_cmp);
-        // A limit must hold in every run.
-        let shown =
-            if target == Some(RESIDENT_MB_MAX) { values[RUNS - 1] } else { values[RUNS / 2] };
-        Figure::new(name, shown, unit, target)
-            .and("min", Some(values[0]))
-            .and("max", Some(values[RUNS - 1]))
-    };
-    let per_cpu_second = figure(1, "drain: events by lastroom's CPU", "per CPU-second", None);
-    let mapping = crate::mapping::extra_cost(pipeline).await?
-        * per_cpu_second.measured.unwrap_or(0.0)
-        * 100.0;
-    Ok(vec![
-        figure(0, "drain: events", "per second", None),
-        per_cpu_second,
-        Figure::new(
-            "drain: the mapping's share of that CPU",
-            mapping,
-            "%",
-            Some(MAPPING_PERCENT_MAX),
-        ),
-        figure(2, "drain: events by Redis's CPU", "per CPU-second", None),
-        figure(3, "drain: peak resident memory", "MB", Some(RESIDENT_MB_MAX)),
-    ])
+    std::fs::write(rig::root().join("docs/drain.svg"), chart::draw(CONTENDERS, &bars))?;
+    Ok(figures)
 }
 
-async fn run(pipeline: &Pipeline) -> Result<[f64; 4]> {
-    let events = build_backlog(pipeline).await?;
-    let redis = pipeline.redis.process()?;
-    let (redis_before, began) = (redis.usage()?.cpu_seconds, Instant::now());
-    let speed = pipeline.start("speed").await?;
-    speed
-        .await_metric("lastroom_changes_total{input=\"inventory\"}", |applied| applied >= events)
-        .await?;
-    let seconds = [
-        began.elapsed().as_secs_f64(),
-        speed.process.usage()?.cpu_seconds,
-        redis.usage()?.cpu_seconds - redis_before,
+fn figures_of(case: &str, each: impl Fn(fn(&Drained) -> f64) -> [Runs; 3]) -> Vec<Figure> {
+    let (rate, cpu, resident) =
+        (each(|run| run.per_second), each(|run| run.own_cpu), each(|run| run.peak_resident_mb));
+    let ratio = |name: &str, runs: Runs| runs.figure(&format!("{case}: {name}"), "ratio");
+    let mut figures = vec![
+        ratio("events per CPU-second, to Kafka Streams", cpu[1].over(&cpu[0])).at_least(5.0),
+        ratio("events per second, to Kafka Streams", rate[0].over(&rate[1])).at_least(2.0),
+        ratio("events per second, to the limit", rate[0].over(&rate[2])).at_least(0.6),
+        ratio("peak resident memory, to Kafka Streams", resident[0].over(&resident[1]))
+            .at_most(0.2),
+        resident[0]
+            .figure(&format!("{case}: lastroom's peak resident memory"), "MB")
+            .at_most(RESIDENT_MB_MAX),
+        resident[1].figure(&format!("{case}: Kafka Streams' peak resident memory"), "MB"),
     ];
-    let [wall, own, redis] = seconds.map(|seconds| events / seconds);
-    let resident = speed.process.usage()?.peak_resident_mb;
-    check_cache(pipeline).await?;
-    speed.process.stop("TERM").await?;
-    Ok([wall, own, redis, resident])
-}
-
-/// Returns how many events it made, once Kafka has them all.
-async fn build_backlog(pipeline: &Pipeline) -> Result<f64> {
-    pipeline.topics.create(TOPIC).await?;
-    let before = pipeline.topics.written(TOPIC).await?;
-    let book = format!(
-        "create or replace function book() returns bigint language plpgsql as $$
-         declare room bigint; first date; nights int; changed bigint; events bigint := 0;
-         begin for n in 1..{BOOKINGS} loop
-             room := (1 + floor(random() * {HOTELS})) * 100 + 1 + floor(random() * 4);
-             first := current_date + 1 + floor(random() * 350)::int; nights := 1 + floor(random() * 7);
-             update inventory set available = available - 1 where room_id = room and stay_date >= first and stay_date < first + nights;
-             get diagnostics changed = row_count; events := events + changed;
-         end loop; return events; end $$"
-    );
-    pipeline.sql(&book).await?;
-    let events = pipeline.select("select book()").await?.as_i64().context("no count")?;
-    within(PATIENCE * 2, async || {
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-        let written = pipeline.topics.written(TOPIC).await? - before;
-        ensure!(written >= events, "Kafka has {written} of {events} events");
-        Ok(events as f64)
-    })
-    .await
+    for (measure, runs, unit) in [
+        ("events", rate, "per second"),
+        ("own CPU", cpu, "µs an event"),
+        ("Redis's CPU", each(|run| run.redis_cpu), "µs an event"),
+        ("the broker's CPU", each(|run| run.broker_cpu), "µs an event"),
+    ] {
+        let named = CONTENDERS.iter().zip(runs);
+        figures.extend(
+            named.map(|(who, runs)| runs.figure(&format!("{case}: {measure}, {who}"), unit)),
+        );
+    }
+    figures
 }

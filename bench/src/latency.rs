@@ -1,110 +1,120 @@
-//! From a commit's return to the new value in Redis, under steady bookings, both ways of capture.
+//! From Kafka to Redis under an open-loop load. Real events are recorded first, and then written to
+//! the topic again on schedule, so that Postgres and the connector take no CPU meanwhile.
 
-use std::time::{Duration, Instant};
+mod tape;
+
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use futures::future::try_join_all;
-use redis::Commands;
-use rig::{Bookings, PATIENCE, Pipeline, Usage, results::Figure, stack_address, within};
+use futures::FutureExt;
+use rig::{Pipeline, results::Figure};
 
-use crate::check_cache;
+use self::tape::{Event, Layout, Tape};
+use crate::{
+    contenders::{Streams, lastroom},
+    runs::{RUNS, Runs},
+    workload::{self, INVENTORY, Workload},
+};
 
-const BOOKINGS_PER_SECOND: f64 = 200.0;
-const PROBES: u32 = 1000;
-/// Each probe starts on time, however slow the ones before it are.
-const PROBE_PERIOD: Duration = Duration::from_millis(20);
-const WARM_UP: Duration = Duration::from_secs(10);
-const POLL_PERIOD: Duration = Duration::from_micros(200);
-const TUNED_FOR_LATENCY: [(&str, &str); 2] =
-    [("poll.interval.ms", "1"), ("producer.override.linger.ms", "0")];
-const DIRECT_SHARE_MAX: f64 = 0.2;
+const SECONDS: u32 = 8;
+/// The tape's stays begin within this many days. Postgres is ahead of the tape, so a replay must
+/// leave those nights out.
+const TAPE_DAYS: u32 = 7;
+const REPLAY_FROM_DAY: i64 = 15;
+const SETTLE_TIME: Duration = Duration::from_secs(1);
+const REPLAYS: [(&str, &[&str]); 2] =
+    [("during a full replay", &["--all"]), ("while every row is sent again", &["--since", "1d"])];
 
-/// Leaves the pipeline on direct capture.
-pub async fn measure(pipeline: &mut Pipeline) -> Result<Vec<Figure>> {
-    pipeline.configure_connector(&TUNED_FOR_LATENCY).await?;
-    let servers = [stack_address("CONNECT_PID")?.parse()?, stack_address("KAFKA_PID")?.parse()?];
-    let debezium = run(pipeline, &servers, "0.01").await?;
-    crate::go_direct(pipeline).await?;
-    let direct = run(pipeline, &[], "0.02").await?;
+const LASTROOM: Layout = Layout {
+    place: |Event { room, date, .. }| {
+        let shard = crc32fast::hash(room.to_string().as_bytes()) % 256;
+        (
+            format!("lastroom:1:{{{shard}}}:nights:{}:{room}", date.strftime("%Y%m")),
+            date.day().to_string(),
+        )
+    },
+    available: |value| value.split(' ').nth(1)?.parse().ok(),
+};
 
-    let names = [("median", "ms"), ("p99", "ms"), ("CPU", "cores"), ("resident memory", "MB")];
-    let mut figures = Vec::new();
-    for (at, (name, unit)) in names.into_iter().enumerate() {
-        figures.extend([
-            Figure::new(&format!("latency: {name}, Debezium"), debezium[at], unit, None),
-            Figure::new(&format!("latency: {name}, direct"), direct[at], unit, None),
-            Figure::new(
-                &format!("latency: {name}, direct to Debezium"),
-                direct[at] / debezium[at],
-                "ratio",
-                (at > 0).then_some(DIRECT_SHARE_MAX),
-            ),
-        ]);
+const BASELINE: Layout = Layout {
+    place: |Event { room, date, .. }| (format!("hotel:{}", room / 100), format!("{room}:{date}")),
+    available: |value| value.split_once("\"available\":")?.1.split(',').next()?.parse().ok(),
+};
+
+pub async fn measure(pipeline: &Pipeline, streams: &mut Streams) -> Result<Vec<Figure>> {
+    workload::embed_schemas(pipeline, true).await?;
+    lastroom::save(pipeline).await?;
+    // Each of the four plays also has a second to warm up, and Kafka Streams has one play more.
+    let events = tape::CHANGES_PER_SECOND * (SECONDS + 1) * (4 * RUNS as u32 + 1);
+    let backlog = workload::make(pipeline, Workload::Bookings { days: TAPE_DAYS }, events).await?;
+    let mut tape = Tape::record(pipeline, backlog.starts).await?;
+    lastroom::skip_to_end(pipeline).await?;
+    streams.seek(pipeline, pipeline.topics.ends(INVENTORY).await?).await?;
+    streams.make_stale(pipeline, &backlog).await?;
+
+    play_to_streams(streams, &mut tape).await?;
+    let mut runs = Vec::new();
+    for _ in 0..RUNS {
+        let mut run = vec![play_to_streams(streams, &mut tape).await?];
+        run.extend(play_to_lastroom(pipeline, &mut tape).await?);
+        eprintln!("{run:.1?}");
+        runs.push(run);
+    }
+    let speed = pipeline.start("speed").await?;
+    streams.start("latency").await?;
+    tape.finish(streams.redis.port, BASELINE).await?;
+    lastroom::check(pipeline, speed, &backlog).await?;
+    streams.stop().await?;
+    streams.check(pipeline, &backlog).await?;
+
+    let (mut figures, p99) = (Vec::new(), |who: usize| Runs::of(&runs, |run| run[who][1]));
+    for (who, name) in ["Kafka Streams", "lastroom", REPLAYS[0].0, REPLAYS[1].0].iter().enumerate()
+    {
+        let median = Runs::of(&runs, |run| run[who][0]);
+        figures.push(median.figure(&format!("latency: median, {name}"), "ms"));
+        figures.push(p99(who).figure(&format!("latency: p99, {name}"), "ms"));
+    }
+    figures
+        .push(p99(1).over(&p99(0)).figure("latency: p99, to Kafka Streams", "ratio").at_most(1.0));
+    for (who, (name, _)) in (2..).zip(REPLAYS) {
+        let name = format!("latency: p99 {name}, to none");
+        figures.push(p99(who).over(&p99(1)).figure(&name, "ratio").at_most(2.0));
     }
     Ok(figures)
 }
 
-/// `servers` stand between Postgres and Redis, as lastroom does.
-async fn run(pipeline: &Pipeline, servers: &[u32], price: &'static str) -> Result<[f64; 4]> {
-    let lastroom = pipeline.start("").await?;
-    pipeline.await_mark().await?;
-    within(PATIENCE * 5, async || {
-        pipeline.expect("not exists (select from lastroom.incidents where closed_at is null)").await
-    })
-    .await?;
-    let day = Pipeline::day(30);
-    let keys: Vec<String> = pipeline
-        .tell_redis(&["KEYS", &format!("lastroom:1:*:nights:{}:*", day[..7].replace('-', ""))])
-        .await?;
-    let mut bookings = Bookings::start(pipeline, BOOKINGS_PER_SECOND, 0.0).await?;
-    tokio::time::sleep(WARM_UP).await;
-
-    let total = |part: fn(Usage) -> f64| {
-        servers
-            .iter()
-            .chain(&[lastroom.process.id()])
-            .map(|pid| Usage::of(*pid).map(part))
-            .sum::<Result<f64>>()
-    };
-    let (began, cpu_before) = (Instant::now(), total(|usage| usage.cpu_seconds)?);
-    let probes = (0..PROBES)
-        .zip(keys)
-        .map(|(n, key)| probe(pipeline, (key, day.clone(), price), began + PROBE_PERIOD * n));
-    let mut times = try_join_all(probes).await?;
-    let cores = (total(|usage| usage.cpu_seconds)? - cpu_before) / began.elapsed().as_secs_f64();
-    let resident = total(|usage| usage.resident_mb)?;
-    bookings.stop().await?;
-    check_cache(pipeline).await?;
-    lastroom.process.stop("TERM").await?;
-
-    times.sort();
-    let at = |percent: usize| times[times.len() * percent / 100].as_secs_f64() * 1e3;
-    Ok([at(50), at(99), cores, resident])
+async fn play_to_streams(streams: &mut Streams, tape: &mut Tape) -> Result<[f64; 2]> {
+    streams.start("latency").await?;
+    // It first reads what was played to lastroom.
+    tape.play(1, streams.redis.port, BASELINE).await?;
+    tokio::time::sleep(SETTLE_TIME).await;
+    let times = tape.play(SECONDS, streams.redis.port, BASELINE).await?;
+    streams.stop().await.map(|()| times)
 }
 
-async fn probe(
-    pipeline: &Pipeline,
-    (key, day, price): (String, String, &'static str),
-    at: Instant,
-) -> Result<Duration> {
-    tokio::time::sleep_until(at.into()).await;
-    let room: i64 = key.rsplit(':').next().unwrap_or_default().parse()?;
-    let mut redis = redis::Client::open(pipeline.redis_url())?.get_connection()?;
-    let update = sqlx::query(
-        "update inventory set price = $3::numeric where room_id = $1 and stay_date = $2::date",
-    );
-    update.bind(room).bind(&day).bind(price).execute(&pipeline.pool).await?;
-    let committed = Instant::now();
-    // On a thread, since the runtime's timers count whole milliseconds.
-    let poll = move || {
-        while !redis
-            .hget::<_, _, String>(&key, day[8..].trim_start_matches('0'))?
-            .contains(&format!(" {price} "))
-        {
-            ensure!(committed.elapsed() < PATIENCE, "the change to room {room} never arrived");
-            std::thread::sleep(POLL_PERIOD);
-        }
-        Ok(committed.elapsed())
-    };
-    tokio::task::spawn_blocking(poll).await?
+/// With no replay, and then during each kind. The batch role is a process of its own.
+async fn play_to_lastroom(pipeline: &Pipeline, tape: &mut Tape) -> Result<Vec<[f64; 2]>> {
+    let (speed, batch) = (pipeline.start("speed").await?, pipeline.start("batch").await?);
+    let (port, from) = (pipeline.redis.port, Pipeline::day(REPLAY_FROM_DAY));
+    tape.play(1, port, LASTROOM).await?;
+    lastroom::await_idle(pipeline).await?;
+    let mut times = vec![tape.play(SECONDS, port, LASTROOM).await?];
+    for (_, flags) in REPLAYS {
+        let playing = async {
+            tape.play(1, port, LASTROOM).await?;
+            tape.play(SECONDS, port, LASTROOM).await
+        };
+        let playing = playing.map(|played| played.map_err(|error| format!("{error:#}"))).shared();
+        let replaying = async {
+            while playing.peek().is_none() {
+                pipeline.cli(&[&["replay", "--from", &from], flags].concat()).await?.expect(0)?;
+            }
+            anyhow::Ok(())
+        };
+        let (played, replayed) = tokio::join!(playing.clone(), replaying);
+        times.push(replayed.and(played.map_err(anyhow::Error::msg))?);
+    }
+    ensure!(batch.metric("lastroom_corrections_total").await? > 0.0, "no replay sent anything");
+    tokio::try_join!(batch.process.stop("TERM"), speed.process.stop("TERM"))?;
+    Ok(times)
 }

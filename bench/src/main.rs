@@ -1,28 +1,36 @@
 //! `./dev bench`. `docs/performance.md` has the method.
 
+mod audit;
+mod capture;
+mod chart;
+mod contenders;
 mod drain;
-mod fill;
+mod estate;
 mod latency;
 mod mapping;
+mod reads;
+mod restart;
+mod runs;
+mod scale;
 mod search;
-mod transaction;
+mod spread;
+mod workload;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 use rig::{
-    Pipeline, Plan,
+    Pipeline,
     results::{Choice, Figure},
 };
 
-const NAMES: [&str; 5] = ["fill", "drain", "latency", "transaction", "search"];
-/// With four rooms each, just over a million room-nights.
-const HOTELS: u32 = 685;
-const NIGHTS: u32 = 365;
-const RESIDENT_MB_MAX: f64 = 150.0;
+/// These share a million room-nights, in this order. The last three end on direct capture.
+const SHARING: [&str; 8] =
+    ["fill", "audit", "reads", "drain", "latency", "capture", "bookings", "transaction"];
+const APART: [&str; 4] = ["restart", "scale", "spread", "search"];
 
-/// Measures lastroom on a million room-nights, and checks the cache after each benchmark.
+/// Measures lastroom against Kafka Streams, Postgres and itself, and checks the cache each time.
 #[derive(Parser)]
 struct Arguments {
     #[command(flatten)]
@@ -31,49 +39,58 @@ struct Arguments {
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
-    let Arguments { choice } = Arguments::parse();
-    let chosen = choice.pick(&NAMES, |name| name)?;
+    let (Arguments { choice }, names) = (Arguments::parse(), [&SHARING[..], &APART].concat());
+    let chosen: Vec<_> = choice.pick(&names, |name| name)?.into_iter().copied().collect();
     if choice.list {
         chosen.iter().for_each(|name| println!("{name}"));
         return Ok(ExitCode::SUCCESS);
     }
-    let (searches, inventory): (Vec<&str>, Vec<&str>) =
-        chosen.into_iter().partition(|name| **name == "search");
-    let mut figures =
-        if inventory.is_empty() { Vec::new() } else { measure_inventory(&inventory).await? };
-    if !searches.is_empty() {
-        eprintln!("search");
-        figures.extend(search::measure().await?);
+    let (sharing, apart): (Vec<&str>, Vec<&str>) =
+        chosen.into_iter().partition(|name| SHARING.contains(name));
+    let mut figures = Vec::new();
+    if !sharing.is_empty() {
+        let plan = estate::plan(estate::HOTELS, estate::NIGHTS);
+        let all =
+            async |pipeline: &mut Pipeline| measure_sharing(pipeline, &sharing, &mut figures).await;
+        let ended = Pipeline::run(plan, all).await;
+        figures.extend(ended.err().map(|error| Figure::failed(&sharing.join(", "), &error)));
+    }
+    for name in apart {
+        eprintln!("{name}");
+        let measured = match name {
+            "restart" => restart::measure().await,
+            "scale" => scale::measure().await,
+            "spread" => spread::measure().await,
+            _ => search::measure().await,
+        };
+        figures.extend(measured.unwrap_or_else(|error| vec![Figure::failed(name, &error)]));
     }
     Ok(choice.print(&figures, &["min", "max"]))
 }
 
-async fn measure_inventory(chosen: &[&str]) -> Result<Vec<Figure>> {
-    Pipeline::run(Plan { hotels: HOTELS, nights: NIGHTS, ..Plan::default() }, async |pipeline| {
-        eprintln!("fill");
-        // The others need a filled cache too.
-        let mut figures = fill::measure(pipeline).await?;
-        figures.retain(|_| chosen.contains(&"fill"));
-        for name in chosen.iter().filter(|name| **name != "fill") {
-            eprintln!("{name}");
-            figures.extend(match *name {
-                "drain" => drain::measure(pipeline).await?,
-                "latency" => latency::measure(pipeline).await?,
-                _ => transaction::measure(pipeline).await?,
-            });
+async fn measure_sharing(
+    pipeline: &mut Pipeline,
+    chosen: &[&str],
+    figures: &mut Vec<Figure>,
+) -> Result<()> {
+    eprintln!("fill");
+    let filled = estate::fill(pipeline, "fill").await?;
+    figures.extend(filled.into_iter().filter(|_| chosen.contains(&"fill")));
+    let mut streams = None;
+    for name in chosen.iter().filter(|name| **name != "fill") {
+        eprintln!("{name}");
+        if ["drain", "latency"].contains(name) && streams.is_none() {
+            streams = Some(contenders::Streams::prepare(pipeline).await?);
         }
-        Ok(figures)
-    })
-    .await
-}
-
-async fn go_direct(pipeline: &mut Pipeline) -> Result<()> {
-    pipeline.delete_connector().await?;
-    pipeline.mode = rig::Mode::Direct;
+        figures.extend(match (*name, &mut streams) {
+            ("audit", _) => audit::against_copy(pipeline).await?,
+            ("reads", _) => reads::measure(pipeline).await?,
+            ("drain", Some(streams)) => drain::measure(pipeline, streams).await?,
+            ("latency", Some(streams)) => latency::measure(pipeline, streams).await?,
+            ("capture", _) => capture::against_debezium(pipeline).await?,
+            ("bookings", _) => audit::beside_bookings(pipeline).await?,
+            _ => capture::large_transaction(pipeline).await?,
+        });
+    }
     Ok(())
-}
-
-async fn check_cache(pipeline: &Pipeline) -> Result<()> {
-    pipeline.await_mark().await?;
-    Pipeline::expect_none("Redis", &pipeline.differences().await?)
 }

@@ -59,7 +59,8 @@ fn decode_fixed(head: &[u8], record: &[u8]) -> Option<(Key, Night, u64)> {
 
 /// In seconds of CPU for each event.
 pub async fn extra_cost(pipeline: &Pipeline) -> Result<f64> {
-    let mut records = pipeline.topics.folded_bytes("public.inventory").await?;
+    let mut records =
+        pipeline.topics.folded_since(crate::workload::INVENTORY, rig::Ends::default()).await?;
     records.truncate(RECORDS_MAX);
     let settings =
         source::Settings { url: pipeline.database_url.as_str().into(), ..Default::default() };

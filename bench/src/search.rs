@@ -128,34 +128,26 @@ async fn steady(pipeline: &Pipeline, mocks: &MockSuppliers) -> Result<Vec<Figure
             &name("answered in full"),
             times.len() as f64 / f64::from(seconds),
             "a second",
-            None,
         ));
-        figures.push(Figure::new(&name("refused"), refused as f64, "searches", Some(0.0)));
-        figures.push(Figure::new(
-            &name("incomplete or lost"),
-            incomplete as f64,
-            "searches",
-            Some(0.0),
-        ));
+        figures.push(Figure::new(&name("refused"), refused as f64, "searches").at_most(0.0));
+        figures.push(
+            Figure::new(&name("incomplete or lost"), incomplete as f64, "searches").at_most(0.0),
+        );
         ensure!(!times.is_empty(), "no search was answered in full");
         let [taken, slowest] =
             [|t: &Times| t.0, |t: &Times| t.1].map(|part| p99(times.iter().map(part).collect()));
-        figures.push(Figure::new(&name("p99"), taken * 1e3, "ms", None));
-        figures.push(Figure::new(
-            &name("p99 to slowest supplier's"),
-            taken / slowest,
-            "ratio",
-            is_target.then_some(P99_RATIO_MAX),
-        ));
-        figures.push(Figure::new(
-            &name("threads to those at 100/s"),
-            threads? / at_first,
-            "ratio",
-            Some(1.0),
-        ));
+        figures.push(Figure::new(&name("p99"), taken * 1e3, "ms"));
+        figures.push(
+            Figure::new(&name("p99 to slowest supplier's"), taken / slowest, "ratio")
+                .at_most(is_target.then_some(P99_RATIO_MAX)),
+        );
+        figures.push(
+            Figure::new(&name("threads to those at 100/s"), threads? / at_first, "ratio")
+                .at_most(1.0),
+        );
         for (((process, _), after), before) in processes.iter().zip(cpu()?).zip(before) {
             let each = (after - before) * 1e3 / times.len() as f64;
-            figures.push(Figure::new(&name(&format!("CPU, {process}")), each, "ms a search", None));
+            figures.push(Figure::new(&name(&format!("CPU, {process}")), each, "ms a search"));
         }
     }
     Ok(figures)
@@ -229,18 +221,10 @@ async fn large(pipeline: &mut Pipeline) -> Result<Vec<Figure>> {
     let whole = Usage::of(std::process::id())?.resident_mb - before;
     drop(documents);
     Ok(vec![
-        Figure::new(
-            "search, 20 answers of 25 MB: driver's peak",
-            streamed,
-            "MB",
-            Some(DRIVER_MB_MAX),
-        ),
-        Figure::new("search, 20 answers of 25 MB: parsed whole", whole, "MB", None),
-        Figure::new(
-            "search, 20 answers of 25 MB: driver to whole",
-            streamed / whole,
-            "ratio",
-            Some(DRIVER_SHARE_MAX),
-        ),
+        Figure::new("search, 20 answers of 25 MB: driver's peak", streamed, "MB")
+            .at_most(DRIVER_MB_MAX),
+        Figure::new("search, 20 answers of 25 MB: parsed whole", whole, "MB"),
+        Figure::new("search, 20 answers of 25 MB: driver to whole", streamed / whole, "ratio")
+            .at_most(DRIVER_SHARE_MAX),
     ])
 }

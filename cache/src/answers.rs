@@ -1,12 +1,19 @@
 //! Answers for guests: the joined rows, judged by the trust record.
 
-use std::time::Duration;
+use std::{
+    slice,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
-use model::{HotelAnswer, HotelStock, Id, PersuasionRule, Stay};
+use model::{Extra, HotelAnswer, HotelStock, Id, PersuasionRule, RoomStock, Stay};
 use serde::Deserialize;
 
-use crate::{Cache, Held, read};
+use crate::{Cache, Held, Remembered, read};
+
+/// Answers within this time share one read of the trust record, and allow for its age.
+const TRUST_SHARED_FOR_MAX: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -23,6 +30,12 @@ impl Default for Freshness {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    Hotel(Id),
+    City(Id),
+}
+
 #[derive(Debug)]
 pub struct Served {
     pub hotels: Vec<HotelAnswer>,
@@ -30,56 +43,74 @@ pub struct Served {
     pub rebuilding: bool,
 }
 
+/// What the answers over one connection share. Nights are never shared.
+#[derive(Default)]
+pub(crate) struct Shared {
+    trust: tokio::sync::Mutex<Option<(Instant, Arc<Held>)>>,
+    hotels: Mutex<Remembered<Place, Arc<[HotelStock]>>>,
+}
+
 impl Cache {
-    pub async fn hotel_answer(
+    pub async fn answer(
         &self,
-        hotel: &Id,
+        place: &Place,
         (stay, guests): (Stay, u32),
-        rules: (&Freshness, &PersuasionRule),
-    ) -> Result<Served> {
-        let held = self.trust().await?;
-        let stock = read::stock(self, std::slice::from_ref(hotel), stay).await?;
-        self.serve(held, stock, guests, rules).await
-    }
-
-    pub async fn city_answer(
-        &self,
-        city: &Id,
-        (stay, guests): (Stay, u32),
-        rules: (&Freshness, &PersuasionRule),
-    ) -> Result<Served> {
-        let held = self.trust().await?;
-        let stock = read::city_stock(self, city, stay).await?;
-        self.serve(held, stock, guests, rules).await
-    }
-
-    /// `held` was read before `stock`, so the rows are at least as new as its mark.
-    pub async fn serve(
-        &self,
-        held: Held,
-        stock: Vec<HotelStock>,
-        guests: u32,
         (freshness, persuasion): (&Freshness, &PersuasionRule),
     ) -> Result<Served> {
-        // Finding nothing may mean that Redis was emptied between the two reads.
-        let rebuilding =
-            !held.is_filled() || (stock.is_empty() && !self.trust().await?.is_filled());
-        let current = held.is_current(freshness.max_age);
-        let trust = held.trust.unwrap_or_default();
-        let cleared = match trust.loss {
-            Some(loss) if current => self.cleared(loss, &stock).await?,
-            _ => vec![true; stock.len()],
+        let (held, hotels) = self.hotels(place).await?;
+        let stock = read::with_nights(self, hotels.to_vec(), stay).await?;
+        // Finding nothing may mean that Redis was emptied between the reads.
+        let finds_nothing = || {
+            let mut rooms = stock.iter().flat_map(|hotel| &hotel.rooms);
+            rooms.all(|room| room.nights.iter().all(Option::is_none))
+        };
+        let was_emptied = held.is_filled() && finds_nothing() && !self.trust().await?.is_filled();
+        let trust = held.trust.as_ref().filter(|_| {
+            !was_emptied && held.is_current(freshness.max_age.saturating_sub(TRUST_SHARED_FOR_MAX))
+        });
+        let cleared = match trust.and_then(|trust| trust.loss) {
+            Some(loss) => self.cleared(loss, &stock).await?,
+            None => vec![true; stock.len()],
         };
         let answers = stock.into_iter().zip(cleared).filter_map(|(stock, cleared)| {
-            let fresh = current && cleared && !trust.doubts_hotel(&stock);
+            let fresh = cleared && trust.is_some_and(|trust| !trust.doubts_hotel(&stock));
             let mut answer = stock.answer(guests)?;
-            answer.as_of = trust.mark;
+            answer.as_of = held.mark();
             if fresh {
                 answer.vouch(persuasion);
             }
             Some(answer)
         });
-        Ok(Served { hotels: answers.collect(), rebuilding })
+        Ok(Served { hotels: answers.collect(), rebuilding: was_emptied || !held.is_filled() })
+    }
+
+    /// With their rooms and no nights. They are at least as new as the record's mark.
+    pub async fn hotels(&self, place: &Place) -> Result<(Arc<Held>, Arc<[HotelStock]>)> {
+        let held = self.recent_trust().await?;
+        let remembered = || self.shared.hotels.lock().expect("no holder panics");
+        if let Some(hotels) = remembered().within(held.edition).get(place) {
+            return Ok((held, hotels.clone()));
+        }
+        let hotels: Arc<[_]> = Arc::from(match place {
+            Place::Hotel(id) => read::rooms(self, slice::from_ref(id)).await?,
+            Place::City(id) => read::city_rooms(self, id).await?,
+        });
+        if !hotels.is_empty() {
+            let bytes = hotels.iter().map(bytes_of).sum();
+            remembered().keep(held.edition, place.clone(), hotels.clone(), bytes);
+        }
+        Ok((held, hotels))
+    }
+
+    async fn recent_trust(&self) -> Result<Arc<Held>> {
+        let arrived = Instant::now();
+        let mut last = self.shared.trust.lock().await;
+        if let Some((asked, held)) = &*last
+            && arrived.saturating_duration_since(*asked) <= TRUST_SHARED_FOR_MAX
+        {
+            return Ok(held.clone());
+        }
+        Ok(last.insert((Instant::now(), Arc::new(self.trust().await?))).1.clone())
     }
 
     /// For each hotel, whether the repair of `loss` has passed all its rooms.
@@ -93,4 +124,18 @@ impl Cache {
         .await?;
         Ok(replies.iter().map(|rooms| !rooms.is_empty() && !rooms.contains(&false)).collect())
     }
+}
+
+/// Roughly, in memory.
+fn bytes_of(stock: &HotelStock) -> usize {
+    /// The least that a tree of values allocates.
+    const NODE_BYTES: usize = 640;
+    let texts = |name: &str, extra: &Extra| {
+        let values = extra.values().map(|value| value.as_str().map_or(0, str::len) + NODE_BYTES);
+        name.len() + values.sum::<usize>()
+    };
+    let room = |stock: &RoomStock| size_of_val(stock) + texts(&stock.room.name, &stock.room.extra);
+    size_of_val(stock)
+        + texts(&stock.hotel.name, &stock.hotel.extra)
+        + stock.rooms.iter().map(room).sum::<usize>()
 }

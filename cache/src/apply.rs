@@ -25,6 +25,8 @@ pub struct Applied {
 /// so a move that stops half-way never shows.
 pub async fn apply(store: &impl Store, instructions: Vec<Instruction>) -> Result<Vec<Applied>> {
     let (changes, discards) = collapse(instructions);
+    let concerns_parents =
+        !discards.is_empty() || changes.iter().any(|(change, _)| change.key.date().is_none());
     store.write(&discards).await?;
     store.write(&sorted(changes.iter().filter_map(|(change, _)| join(change)).collect())).await?;
 
@@ -44,6 +46,9 @@ pub async fn apply(store: &impl Store, instructions: Vec<Instruction>) -> Result
         applied.push(Applied { key: change.key, stored: stored.cloned(), before, is_news });
     }
     store.write(&sorted(leaves)).await?;
+    if concerns_parents {
+        store.new_edition().await?;
+    }
     Ok(applied)
 }
 
@@ -69,7 +74,7 @@ fn collapse(instructions: Vec<Instruction>) -> (Vec<(Change, Version)>, Vec<Writ
         }
     }
     // The sort is stable, so the later of two equal versions wins, as it would one by one.
-    changes.sort_by(|(a, _), (b, _)| a.key.cmp(&b.key).then(a.version.cmp(&b.version)));
+    changes.sort_by_cached_key(|(change, _)| (change.key.clone(), change.version));
     changes.dedup_by(|later, kept| {
         let same_row = later.0.key == kept.0.key;
         if same_row {

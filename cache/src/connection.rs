@@ -13,6 +13,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use crate::{
+    answers::Shared,
     keys::Namespace,
     link::{self, Link, Primary, flatten},
 };
@@ -56,6 +57,7 @@ pub struct Cache {
     pub(crate) connection: Link,
     failed: Arc<AtomicBool>,
     pub(crate) names: Arc<Namespace>,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) tombstone_seconds: u64,
     /// The name of the hash of checkpoints.
     pub(crate) book: &'static str,
@@ -97,6 +99,7 @@ impl Redis {
             connection,
             failed: Arc::default(),
             names: Arc::new(Namespace::new(&self.settings.prefix)),
+            shared: Arc::default(),
             book: "checkpoints",
             tombstone_seconds: self.settings.tombstone_lifetime.as_secs(),
         };

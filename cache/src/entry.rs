@@ -1,5 +1,6 @@
 //! A stored value is one line of text: a version, a space, and the row.
 
+use compact_str::{CompactString, format_compact};
 use model::{Night, Row, Table, Version};
 
 const DELETED: &str = "deleted";
@@ -33,15 +34,21 @@ impl Entry {
 }
 
 /// The part of an entry that follows its version.
-pub(crate) fn encode(row: Option<&Row>) -> String {
+pub(crate) fn encode(row: Option<&Row>) -> CompactString {
     match row {
         None => DELETED.into(),
         Some(Row::Night(Night { available, price, currency, closed, extra })) => {
-            let text =
-                format!("{}{available} {price} {currency}", if *closed { CLOSED } else { "" });
-            if extra.is_empty() { text } else { format!("{text}\t{}", serde_json::json!(extra)) }
+            let text = format_compact!(
+                "{}{available} {price} {currency}",
+                if *closed { CLOSED } else { "" }
+            );
+            if extra.is_empty() {
+                text
+            } else {
+                format_compact!("{text}\t{}", serde_json::json!(extra))
+            }
         }
-        Some(row) => serde_json::to_string(row).expect("a row is plain data"),
+        Some(row) => serde_json::to_string(row).expect("a row is plain data").into(),
     }
 }
 

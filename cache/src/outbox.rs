@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use model::Sighting;
+use model::{Id, Sighting, Version, date_from_epoch_days, epoch_days};
 
 use crate::{Bytes, Cache};
 
@@ -19,6 +19,29 @@ pub struct Outbox {
     last_id: Option<(i64, u64)>,
 }
 
+/// A sighting's fields in order, with times as days and milliseconds since 1970.
+type Packed = (Id, i32, (u32, u64, u64), Option<u32>, Option<i64>, bool);
+
+fn pack(
+    Sighting { room_id, stay_date, version, rooms_left, committed_at, held }: &Sighting,
+) -> Packed {
+    let committed_ms = committed_at.map(Timestamp::as_millisecond);
+    (room_id.clone(), epoch_days(*stay_date), (*version).into(), *rooms_left, committed_ms, *held)
+}
+
+fn unpack(
+    (room_id, days, (epoch, position, lsn), rooms_left, committed_ms, held): Packed,
+) -> Option<Sighting> {
+    Some(Sighting {
+        room_id,
+        stay_date: date_from_epoch_days(days.into())?,
+        version: Version::streamed(epoch, position, lsn),
+        rooms_left,
+        committed_at: committed_ms.map(Timestamp::from_millisecond).transpose().ok()?,
+        held,
+    })
+}
+
 impl Cache {
     /// False if the outbox is full, so that older sightings are being dropped.
     pub async fn post_sightings(&self, sightings: &[Sighting]) -> Result<bool> {
@@ -27,8 +50,8 @@ impl Cache {
         }
         let (key, mut pipeline) = (self.names.state("sightings"), redis::pipe());
         for entry in sightings.chunks(SIGHTINGS_PER_ENTRY_MAX) {
-            let json = serde_json::to_vec(entry)?;
-            pipeline.cmd("XADD").arg((&key, "MAXLEN", ENTRIES_MAX, "*", "json", json)).ignore();
+            let packed = postcard::to_stdvec(&Vec::from_iter(entry.iter().map(pack)))?;
+            pipeline.cmd("XADD").arg((&key, "MAXLEN", ENTRIES_MAX, "*", "packed", packed)).ignore();
         }
         let (length,): (u64,) = self.query(pipeline.cmd("XLEN").arg(&key)).await?;
         Ok(length < ENTRIES_MAX)
@@ -41,12 +64,14 @@ impl Cache {
         let (entries,): (Vec<redis::Value>,) = self.query(&pipeline).await?;
         let mut outbox = Outbox::default();
         for entry in entries {
-            let (id, (_, json)): (String, (Bytes, Bytes)) = redis::from_redis_value(entry)?;
+            let (id, (_, packed)): (String, (Bytes, Bytes)) = redis::from_redis_value(entry)?;
             let (millis, sequence) = id.split_once('-').context("not a stream's id")?;
             let id = outbox.last_id.insert((millis.parse()?, sequence.parse()?));
             let at = Timestamp::from_millisecond(id.0)?;
-            let sightings: Vec<Sighting> = serde_json::from_slice(&json).unwrap_or_default();
-            outbox.sightings.extend(sightings.into_iter().map(|sighting| (at, sighting)));
+            let sightings: Vec<Packed> = postcard::from_bytes(&packed).unwrap_or_default();
+            outbox
+                .sightings
+                .extend(sightings.into_iter().filter_map(|one| Some((at, unpack(one)?))));
         }
         Ok(outbox)
     }

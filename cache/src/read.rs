@@ -62,7 +62,7 @@ pub async fn nights(store: &impl Store, rooms: &[Id], dates: Dates) -> Result<Ve
 }
 
 /// Those of the hotels that exist, each with its rooms, and with no nights yet.
-async fn rooms(store: &impl Store, hotels: &[Id]) -> Result<Vec<HotelStock>> {
+pub async fn rooms(store: &impl Store, hotels: &[Id]) -> Result<Vec<HotelStock>> {
     let hotel_keys: Vec<_> = hotels.iter().cloned().map(Key::Hotel).collect();
     let (hotel_rows, listed) =
         tokio::try_join!(rows(store, &hotel_keys), members(store, Table::Rooms, hotels))?;
@@ -99,8 +99,7 @@ pub async fn with_nights(
         let keys: Vec<_> = keys.collect();
         let mut read = rows(store, &keys).await?;
         for room in hotels.iter_mut().flat_map(|hotel| &mut hotel.rooms) {
-            room.nights =
-                read.by_ref().take(dates.len()).map(|row| row?.night().cloned()).collect();
+            room.nights = read.by_ref().take(dates.len()).map(|row| row?.into_night()).collect();
         }
     }
     Ok(stock)
@@ -121,8 +120,4 @@ pub async fn city_rooms(store: &impl Store, city: &Id) -> Result<Vec<HotelStock>
         );
     }
     Ok(found)
-}
-
-pub async fn city_stock(store: &impl Store, city: &Id, stay: Stay) -> Result<Vec<HotelStock>> {
-    with_nights(store, city_rooms(store, city).await?, stay).await
 }

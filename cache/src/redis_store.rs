@@ -1,39 +1,31 @@
 //! [`Store`] on Redis.
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use redis::{FromRedisValue, Pipeline, Script, ScriptInvocation, Value};
+use redis::{FromRedisValue, Pipeline, Value};
 
-use crate::{Action, Bytes, Cache, Cell, Field, Hash, Store, Write};
+use crate::{Bytes, Cache, Cell, Edition, Field, Hash, Store, Write};
 
 /// A script call blocks Redis, and with it every reader.
 const WRITES_PER_CALL_MAX: usize = 1000;
 const COMMANDS_PER_PIPELINE_MAX: usize = 2000;
 
-static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("write.lua")));
-
 impl Store for Cache {
     async fn write(&self, writes: &[Write]) -> Result<Vec<Option<Bytes>>> {
+        // On a cluster, a script's keys must share a slot.
+        let mut by_slot: BTreeMap<_, (Vec<_>, Vec<_>)> = BTreeMap::new();
+        for (at, write) in writes.iter().enumerate() {
+            let slot = self.is_cluster().then(|| write.cell.hash.shard());
+            by_slot.entry(slot).or_default().extend([(at, write)]);
+        }
+        let calls = by_slot.values().flat_map(|(_, writes)| writes.chunks(WRITES_PER_CALL_MAX));
+        let calls: Vec<_> = calls.map(|writes| self.call_write(writes)).collect();
+        let held = try_join_all(calls).await?.into_iter().flatten();
         let mut before = vec![None; writes.len()];
-        for chunk in Vec::from_iter(writes.iter().enumerate()).chunks(WRITES_PER_CALL_MAX) {
-            // On a cluster, a script's keys must share a slot.
-            let mut by_slot: BTreeMap<_, Vec<_>> = BTreeMap::new();
-            for (at, write) in chunk {
-                by_slot
-                    .entry(self.is_cluster().then(|| write.cell.hash.shard()))
-                    .or_default()
-                    .push((*at, *write));
-            }
-            let calls = by_slot.into_values().map(|group| async move {
-                let (places, writes): (Vec<_>, Vec<_>) = group.into_iter().unzip();
-                let held: Vec<Option<Bytes>> = self.invoke(&self.write_call(&writes)).await?;
-                anyhow::Ok(places.into_iter().zip(held))
-            });
-            for (at, held) in try_join_all(calls.collect::<Vec<_>>()).await?.into_iter().flatten() {
-                before[at] = held;
-            }
+        for (at, held) in by_slot.values().flat_map(|(places, _)| places).zip(held) {
+            before[*at] = held;
         }
         Ok(before)
     }
@@ -68,41 +60,17 @@ impl Store for Cache {
         Ok(replies.await?.into_iter().flat_map(named_fields).collect())
     }
 
-    async fn count_batches(&self, more: u64) -> Result<u64> {
-        let (count,) = self.query(redis::pipe().incr(self.names.state("batches"), more)).await?;
-        Ok(count)
+    async fn count_batches(&self, more: u64) -> Result<(u64, Edition)> {
+        let (batches, edition) = (self.names.state("batches"), self.names.state("edition"));
+        self.query(redis::pipe().incr(batches, more).get(edition)).await
+    }
+
+    async fn new_edition(&self) -> Result<()> {
+        self.query(redis::pipe().set(self.names.state("edition"), rand::random::<u64>())).await
     }
 }
 
 impl Cache {
-    fn write_call(&self, writes: &[&Write]) -> ScriptInvocation<'static> {
-        let mut call = WRITE.arg(self.tombstone_seconds);
-        for group in writes.chunk_by(|a, b| a.cell.hash == b.cell.hash) {
-            let hash = &group[0].cell.hash;
-            call.key(self.names.key(hash));
-            match hash {
-                Hash::Nights(room, month) => call
-                    .key(self.names.key(&Hash::Months(room.clone())))
-                    .arg(("nights", month.number(), month.over_at())),
-                Hash::Hotel(_) | Hash::Room(_) => call.arg(("row", "", "")),
-                _ => call.arg(("keyset", "", "")),
-            };
-            call.arg(group.len());
-            for Write { cell, action } in group {
-                let (entry, guard) = match action {
-                    Action::Put { version, text, replaces } => (
-                        format!("{version} {text}"),
-                        replaces.as_ref().map_or("", |seen| seen.as_str()),
-                    ),
-                    Action::Remove(version) => (format!("{version} "), "-"),
-                    Action::Discard(seen) => (String::new(), seen.as_str()),
-                };
-                call.arg((cell.field.as_str(), entry, guard));
-            }
-        }
-        call
-    }
-
     /// One command for each item. A key of another type reads as empty; the next write replaces it.
     pub(crate) async fn read_each<I: Sync, T: FromRedisValue + Default>(
         &self,

@@ -16,8 +16,11 @@ pub struct Ticket {
 
 /// `token` must differ from call to call.
 pub async fn request(store: &impl Store, rooms: &BTreeSet<Id>, token: u64) -> Result<()> {
-    let action =
-        Action::Put { version: Version::SNAPSHOT, text: format!("{token:x}"), replaces: None };
+    let action = Action::Put {
+        version: Version::SNAPSHOT,
+        text: format!("{token:x}").into(),
+        replaces: None,
+    };
     let writes: Vec<_> =
         rooms.iter().map(|room| Write { cell: cell(room), action: action.clone() }).collect();
     store.write(&writes).await.map(drop)

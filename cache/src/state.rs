@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use model::{Id, Offsets, Partition, Position, Trust};
 use redis::{InfoDict, Script};
 
-use crate::{Action, Bytes, Cache, Cell, Hash, Store, Write};
+use crate::{Action, Bytes, Cache, Cell, Edition, Hash, Store, Write};
 
 const POLL_PERIOD: Duration = Duration::from_millis(50);
 /// Outlasts any repair, should the set not be removed when its loss closes.
@@ -31,6 +31,8 @@ pub struct Held {
     pub now: Timestamp,
     /// False if Redis may have lost writes since the record was made.
     pub is_same_history: bool,
+    /// Read after the record, so every change before the mark is of this edition or an earlier one.
+    pub(crate) edition: Edition,
     bytes: Bytes,
     /// Redis's replication id, which changes when it restarts or a replica is promoted.
     history: String,
@@ -74,7 +76,8 @@ impl Cache {
     pub async fn trust(&self) -> Result<Held> {
         let mut pipeline = redis::pipe();
         pipeline.cmd("HMGET").arg((self.names.state("trust"), "json", "history"));
-        let (stored, (seconds, micros), info): (_, (i64, i64), InfoDict) =
+        pipeline.get(self.names.state("edition"));
+        let (stored, edition, (seconds, micros), info): (_, _, (i64, i64), InfoDict) =
             self.query(pipeline.cmd("TIME").cmd("INFO").arg("replication")).await?;
         let (bytes, written_in): (Option<Bytes>, Option<String>) = stored;
         let history: String =
@@ -86,7 +89,7 @@ impl Cache {
         let trust = serde_json::from_slice::<Trust>(&bytes).ok();
         let trust =
             trust.map(|trust| Trust { mark: trust.mark.filter(|_| is_same_history), ..trust });
-        Ok(Held { trust, now, is_same_history, bytes, history })
+        Ok(Held { trust, now, is_same_history, edition, bytes, history })
     }
 
     /// False if the record is no longer `held`: Redis was emptied, or another instance wrote it.

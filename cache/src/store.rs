@@ -1,7 +1,8 @@
 use anyhow::Result;
+use compact_str::CompactString;
 use model::{Digest, Version};
 
-use crate::{Cell, Entry, Field, Hash};
+use crate::{Cell, Edition, Entry, Field, Hash};
 
 pub type Bytes = Vec<u8>;
 
@@ -25,8 +26,11 @@ pub trait Store: Sync {
         limit: usize,
     ) -> impl Future<Output = Result<Vec<(Field, Bytes)>>> + Send;
 
-    /// Adds to the count of batches that all instances have written, and returns it.
-    fn count_batches(&self, more: u64) -> impl Future<Output = Result<u64>> + Send;
+    /// Adds to the count of batches that all instances have written. Returns it, and then the edition.
+    fn count_batches(&self, more: u64) -> impl Future<Output = Result<(u64, Edition)>> + Send;
+
+    /// Tells every process to forget the hotels and rooms that it remembers.
+    fn new_edition(&self) -> impl Future<Output = Result<()>> + Send;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,7 +42,7 @@ pub struct Write {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
     /// Stores unless the cell has a later version. `replaces` overrides that for one exact entry.
-    Put { version: Version, text: String, replaces: Option<Digest> },
+    Put { version: Version, text: CompactString, replaces: Option<Digest> },
     /// Removes the field unless it has a later version.
     Remove(Version),
     /// Removes the field if it is exactly this.
@@ -46,6 +50,13 @@ pub enum Action {
 }
 
 impl Action {
+    pub(crate) fn version(&self) -> Option<Version> {
+        match self {
+            Self::Put { version, .. } | Self::Remove(version) => Some(*version),
+            Self::Discard(_) => None,
+        }
+    }
+
     /// Whether the action takes effect on a cell that holds `stored`. `write.lua` decides the same
     /// inside Redis, and a test holds the two together.
     pub fn admits(&self, stored: Option<&[u8]>) -> bool {

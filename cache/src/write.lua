@@ -1,12 +1,18 @@
--- The one guarded write. Action::admits in store.rs states its rule.
+-- The one guarded write. Action::admits in store.rs states its rule, and write_call.rs packs the call.
 --
 -- KEYS: each hash, followed by its room's index of months if it holds nights.
--- ARGV: the seconds that a tombstone is kept; then for each hash its kind, its month, the month's
---       end and a count; then that many of (field, entry, guard).
--- A guard is '' (put), '-' (remove) or a digest (put over, or with no entry remove, exactly that).
--- Returns what each field held before.
+-- ARGV: the seconds that a tombstone is kept; the epoch and position of the lowest version; the work;
+--       the guards. The last two are MessagePack, which Redis reads faster than so many arguments.
+-- The work has for each hash its kind, month, month's end and count, then its fields, then their entries.
+-- A guard, by the number of its write, is '-' (remove) or a digest (put over, or with no entry
+-- remove, exactly that).
+-- Returns what each field held before, in MessagePack.
 
-local call, pcall, match, sub, number = redis.call, redis.pcall, string.match, string.sub, tonumber
+local call, pcall, match, sub, number, type, unpack =
+  redis.call, redis.pcall, string.match, string.sub, tonumber, type, unpack
+local ROW, NIGHTS, NIGHTS_TO_LIST = 1, 2, 3
+local keys, work, guards = KEYS, cmsgpack.unpack(ARGV[4]), cmsgpack.unpack(ARGV[5])
+local in_lowest_epoch, lowest_position = '^' .. ARGV[2] .. '%.(%x+)', number(ARGV[3], 16)
 
 -- Lua's numbers are doubles and its string order follows the locale, so use neither for a whole number.
 local function order(a, b)
@@ -26,6 +32,10 @@ local function plain(digits, length_max)
 end
 
 local function is_later(stored, entry)
+  -- Nearly every entry is older than the whole call. Rounding can hide that, but never feign it.
+  local rough = match(stored, in_lowest_epoch)
+  if rough and number(rough, 16) < lowest_position then return false end
+
   local epoch, position, dash, distance = parse(stored)
   if not epoch then return false end
   local new_epoch, new_position, _, new_distance = parse(entry)
@@ -51,37 +61,39 @@ local function on_hash(command, key, ...)
   return reply
 end
 
-local before, total, k, a = {}, 0, 1, 2
-while k <= #KEYS do
-  local key, kind, month, month_end, count = KEYS[k], ARGV[a], ARGV[a + 1], ARGV[a + 2], number(ARGV[a + 3])
-  k, a = k + 1, a + 4
-  local fields, puts = {}, {}
-  for i = 1, count do fields[i] = ARGV[a + 3 * i - 3] end
-  local held = on_hash('HMGET', key, unpack(fields))
+local before, puts, one, total, k, a = {}, {}, {}, 0, 1, 1
+while keys[k] do
+  local key, kind, count, fields = keys[k], work[a], work[a + 3], a + 3
+  local held, put = one, 0
+  if count == 1 then
+    one[1] = on_hash('HGET', key, work[fields + 1])
+  else
+    held = on_hash('HMGET', key, unpack(work, fields + 1, fields + count))
+  end
   for i = 1, count do
-    local stored, entry, guard = held[i], ARGV[a + 1], ARGV[a + 2]
-    a, total = a + 3, total + 1
+    total = total + 1
+    local stored, entry, guard = held[i], work[fields + count + i], guards[total]
     before[total] = stored
     local admitted = entry ~= '' and not (stored and is_later(stored, entry))
-    if not admitted and stored and #guard > 1 then admitted = redis.sha1hex(stored) == guard end
+    if not admitted and stored and guard then admitted = redis.sha1hex(stored) == guard end
     if admitted and (guard == '-' or entry == '') then
-      call('HDEL', key, fields[i])
+      call('HDEL', key, work[fields + i])
     elseif admitted then
-      puts[#puts + 1] = fields[i]
-      puts[#puts + 1] = entry
+      puts[put + 1], puts[put + 2], put = work[fields + i], entry, put + 2
     end
   end
-  local added = #puts > 0 and call('HSET', key, unpack(puts)) or 0
-  if kind == 'nights' then
-    local months = KEYS[k]
+  local added = put > 0 and call('HSET', key, unpack(puts, 1, put)) or 0
+  if kind >= NIGHTS then
     k = k + 1
+    local months, month, month_end = keys[k], work[a + 1], work[a + 2]
     if added > 0 then call('EXPIREAT', key, month_end) end
-    if on_hash('HSETNX', months, month, '') == 1 then
+    if (added > 0 or kind == NIGHTS_TO_LIST) and on_hash('HSETNX', months, month, '') == 1 then
       call('EXPIREAT', months, month_end, 'NX')
       call('EXPIREAT', months, month_end, 'GT')
     end
-  elseif kind == 'row' and #puts > 0 then
+  elseif kind == ROW and put > 0 then
     if match(puts[2], '^%S+ deleted$') then call('EXPIRE', key, ARGV[1]) else call('PERSIST', key) end
   end
+  k, a = k + 1, fields + 2 * count + 1
 end
-return before
+return cmsgpack.pack(before)

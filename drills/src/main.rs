@@ -79,7 +79,9 @@ async fn measure_search(drill: &SearchDrill) -> Figure {
     eprintln!("{}", drill.name);
     let target = Some((DEADLINE + ANSWER_ALLOWANCE).as_secs_f64());
     match drill.run().await {
-        Ok(longest) => Figure::new(drill.name, longest.as_secs_f64(), "s to complete", target),
+        Ok(longest) => {
+            Figure::new(drill.name, longest.as_secs_f64(), "s to complete").at_most(target)
+        }
         Err(error) => Figure::failed(drill.name, &error),
     }
 }
@@ -99,7 +101,7 @@ async fn measure(drill: &'static Drill, mode: Mode) -> Figure {
     });
     let target = if is_silent { SILENT_CONVERGE_SECONDS_MAX } else { CONVERGE_SECONDS_MAX };
     let mut figure =
-        Figure::new(drill.name, times.converge.as_secs_f64(), "s to converge", Some(target));
+        Figure::new(drill.name, times.converge.as_secs_f64(), "s to converge").at_most(target);
     figure.met &= is_silent
         || seconds(times.wrong_persuasion).is_none_or(|time| time <= WITHDRAW_SECONDS_MAX);
     figure

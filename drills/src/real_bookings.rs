@@ -62,8 +62,8 @@ pub async fn run(file: &Path, mode: Mode) -> Result<Vec<Figure>> {
         let (booked, (), ()) = tokio::try_join!(book, replay, kill)?;
         within(DRAIN_TIME_MAX, async || pipeline.await_mark().await).await?;
         ensure!(replays.get() > 0.0, "no replay succeeded");
-        let count = |name, value: Option<f64>| Figure::new(name, value.unwrap_or(0.0), "", None);
-        let none = |name, lines: rig::Lines| Figure::new(name, lines.len() as f64, "", Some(0.0));
+        let count = |name, value: Option<f64>| Figure::new(name, value.unwrap_or(0.0), "");
+        let none = |name, lines: rig::Lines| Figure::new(name, lines.len() as f64, "").at_most(0.0);
         let mut figures = vec![
             count("bookings", booked["bookings"].as_f64()),
             count("cancellations", booked["cancellations"].as_f64()),

@@ -132,6 +132,10 @@ impl Row {
         if let Self::Room(room) = self { Some(room) } else { None }
     }
 
+    pub fn into_night(self) -> Option<Night> {
+        if let Self::Night(night) = self { Some(night) } else { None }
+    }
+
     pub fn night(&self) -> Option<&Night> {
         if let Self::Night(night) = self { Some(night) } else { None }
     }

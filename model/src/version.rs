@@ -44,12 +44,23 @@ impl Version {
         self.epoch
     }
 
+    pub fn is_streamed(self) -> bool {
+        self.lsn != 0
+    }
+
     pub fn writer(self) -> &'static str {
         match (self.position, self.lsn) {
             (0, _) => "snapshot",
             (_, 0) => "correction",
             _ => "stream",
         }
+    }
+}
+
+/// As `(epoch, position, lsn)`.
+impl From<Version> for (u32, u64, u64) {
+    fn from(Version { epoch, position, lsn }: Version) -> Self {
+        (epoch, position, lsn)
     }
 }
 

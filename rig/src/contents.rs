@@ -1,26 +1,42 @@
 //! What Postgres, Redis and the enriched topic hold, as lines that can be compared.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
 use anyhow::{Result, ensure};
+use futures::TryStreamExt;
 use serde_json::{Value, json};
 
-use crate::{Mode, Pipeline, eventually};
+use crate::{Ends, Mode, Pipeline, eventually};
 
 const KEYS_PER_READ_MAX: usize = 2000;
 const DIFFERENCES_SHOWN: usize = 6;
 
 pub type Lines = BTreeSet<String>;
 
-/// Nights of months that are over everywhere are not cached.
-const TABLES: &str = "
+/// Of the hashes of lines, for when there are too many to hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sum(u64);
+
+impl Sum {
+    fn add(&mut self, line: &str) {
+        self.0 = self.0.wrapping_add(BuildHasherDefault::<DefaultHasher>::new().hash_one(line));
+    }
+}
+
+const PARENTS: &str = "
     select concat_ws(' ', 'hotel', id, city_id, active::text, coalesce(stars::text, 'null'), name) from hotels
     union all select concat_ws(' ', 'city-hotels', city_id, id) from hotels
     union all select concat_ws(' ', 'room', id, hotel_id, active::text, max_guests, name) from rooms
-    union all select concat_ws(' ', 'hotel-rooms', hotel_id, id) from rooms
-    union all select format('night %s %s %s%s %s %s', room_id, stay_date, case when closed then 'closed:' end,
-                            available, trim_scale(price), currency)
-              from inventory where stay_date >= date_trunc('month', now() - interval '12 hours')";
+    union all select concat_ws(' ', 'hotel-rooms', hotel_id, id) from rooms";
+
+/// Nights of months that are over everywhere are not cached.
+const NIGHTS: &str = "
+    select format('night %s %s %s%s %s %s', room_id, stay_date, case when closed then 'closed:' end,
+                  available, trim_scale(price), currency)
+    from inventory where stay_date >= date_trunc('month', now() - interval '12 hours')";
 
 const JOIN: &str = "
     select concat_ws(' ', room_id, stay_date, available, trim_scale(price), currency, closed::text, rooms.name, max_guests,
@@ -48,7 +64,8 @@ const JOINED_FIELDS: [&str; 14] = [
 impl Pipeline {
     /// The lines that only one side has. With none, Redis by hotel and by city equals the join.
     pub async fn differences(&self) -> Result<Lines> {
-        let (cached, stored) = tokio::try_join!(self.cached_lines(), self.stored_lines(TABLES))?;
+        let tables = self.stored_lines(format!("{PARENTS} union all {NIGHTS}"));
+        let (cached, stored) = tokio::try_join!(self.cached_lines(), tables)?;
         Ok(&cached ^ &stored)
     }
 
@@ -57,9 +74,49 @@ impl Pipeline {
         if self.mode == Mode::Direct {
             return Ok(Lines::new());
         }
-        let published = self.topics.folded("enriched").await?;
-        let published: Lines = published.iter().map(|value| words(value, &JOINED_FIELDS)).collect();
-        Ok(&published ^ &self.stored_lines(JOIN).await?)
+        self.published_differences(("enriched", Ends::default()), "true").await
+    }
+
+    /// The records from these offsets on must fold to the rows of the join that meet `condition`.
+    pub async fn expect_published(&self, from: (&str, Ends), condition: &str) -> Result<()> {
+        Self::expect_none(from.0, &self.published_differences(from, condition).await?)
+    }
+
+    async fn published_differences(
+        &self,
+        (topic, from): (&str, Ends),
+        condition: &str,
+    ) -> Result<Lines> {
+        let published = async {
+            let records = self.topics.folded_since(topic, from).await?;
+            Ok(records.iter().map(|record| joined_line(record)).collect::<Lines>())
+        };
+        let (published, joined) = tokio::try_join!(published, self.joined_lines(condition))?;
+        Ok(&published ^ &joined)
+    }
+
+    pub async fn joined_lines(&self, condition: &str) -> Result<Lines> {
+        self.stored_lines(format!("{JOIN} and {condition}")).await
+    }
+
+    pub async fn sum_of_nights(&self) -> Result<Sum> {
+        self.add_stored(Sum::default(), NIGHTS).await
+    }
+
+    /// Redis must hold these nights, and the hotels and rooms that Postgres has now.
+    pub async fn expect_cached(&self, nights: Sum) -> Result<()> {
+        let mut cached = Sum::default();
+        self.each_cached(|line| cached.add(&line)).await?;
+        ensure!(cached == self.add_stored(nights, PARENTS).await?, "Redis and Postgres differ");
+        Ok(())
+    }
+
+    async fn add_stored(&self, mut sum: Sum, query: &'static str) -> Result<Sum> {
+        let mut lines = sqlx::query_scalar::<_, String>(query).fetch(&self.pool);
+        while let Some(line) = lines.try_next().await? {
+            sum.add(&line);
+        }
+        Ok(sum)
     }
 
     pub async fn await_converged(&self) -> Result<()> {
@@ -80,8 +137,8 @@ impl Pipeline {
         Ok(())
     }
 
-    async fn stored_lines(&self, query: &'static str) -> Result<Lines> {
-        Ok(sqlx::query_scalar::<_, String>(query)
+    async fn stored_lines(&self, query: String) -> Result<Lines> {
+        Ok(sqlx::query_scalar::<_, String>(sqlx::AssertSqlSafe(query))
             .fetch_all(&self.pool)
             .await?
             .into_iter()
@@ -89,32 +146,45 @@ impl Pipeline {
     }
 
     pub async fn cached_lines(&self) -> Result<Lines> {
-        let (own, mut lines) = ([self.redis.port], Lines::new());
-        for port in if self.redis_ports.is_empty() { &own[..] } else { &self.redis_ports } {
-            lines.append(&mut Self::lines_at(*port).await?);
-        }
-        Ok(lines)
+        let mut lines = Vec::new();
+        self.each_cached(|line| lines.push(line)).await?;
+        Ok(lines.into_iter().collect())
     }
 
-    async fn lines_at(port: u16) -> Result<Lines> {
+    async fn each_cached(&self, mut take: impl FnMut(String)) -> Result<()> {
+        let own = [self.redis.port];
+        for port in if self.redis_ports.is_empty() { &own[..] } else { &self.redis_ports } {
+            Self::each_at(*port, &mut take).await?;
+        }
+        Ok(())
+    }
+
+    async fn each_at(port: u16, take: &mut impl FnMut(String)) -> Result<()> {
         let mut keys: Vec<String> =
             Self::tell_redis_at(port, &["KEYS", "lastroom:1:{[0-9]*"]).await?;
         keys.retain(|key| !key.contains("}:months:"));
-        let (mut connection, mut lines) = (Self::redis_connection(port).await?, Vec::new());
+        let mut connection = Self::redis_connection(port).await?;
         for keys in keys.chunks(KEYS_PER_READ_MAX) {
             let mut pipeline = redis::pipe();
             keys.iter().for_each(|key| _ = pipeline.hgetall(key));
             let hashes: Vec<Vec<(String, String)>> = pipeline.query_async(&mut connection).await?;
             for (key, fields) in keys.iter().zip(hashes) {
                 let live = fields.iter().filter(|(_, value)| !value.ends_with(" deleted"));
-                lines.extend(live.map(|(field, value)| {
-                    line(key, field, value)
-                        .unwrap_or_else(|| format!("unreadable {key} {field} {value}"))
-                }));
+                for (field, value) in live {
+                    take(
+                        line(key, field, value)
+                            .unwrap_or_else(|| format!("unreadable {key} {field} {value}")),
+                    );
+                }
             }
         }
-        Ok(lines.into_iter().collect())
+        Ok(())
     }
+}
+
+/// Of an enriched record.
+pub fn joined_line(record: &[u8]) -> String {
+    words(&serde_json::from_slice(record).unwrap_or_default(), &JOINED_FIELDS)
 }
 
 /// As `docs/formats.md` describes the layout.

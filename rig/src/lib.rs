@@ -3,6 +3,7 @@
 //! It knows the product only by its documented names and formats, and shares none of its logic.
 
 mod bookings;
+mod cluster;
 mod connector;
 mod contents;
 mod kafka;
@@ -15,8 +16,9 @@ mod wait;
 
 pub use self::{
     bookings::Bookings,
-    contents::Lines,
-    kafka::Topics,
+    cluster::redis_cli,
+    contents::{Lines, Sum, joined_line},
+    kafka::{Ends, Topics},
     pipeline::{Mode, Pipeline, Plan, TOKEN},
     process::{Process, Server, Usage, free_port},
     program::{Instance, Ran},

@@ -116,26 +116,35 @@ impl Pipeline {
         self.start_with(roles, if serves_api { self.api_port } else { free_port()? }, &[]).await
     }
 
+    /// As `start`, for roles other than the api, but returns at once.
+    pub fn spawn(&self, roles: &str) -> Result<Instance> {
+        self.spawn_with(roles, free_port()?, &[])
+    }
+
     pub(crate) async fn start_with(
         &self,
         roles: &str,
         port: u16,
         flags: &[&str],
     ) -> Result<Instance> {
+        let instance = self.spawn_with(roles, port, flags)?;
+        if !["search", "driver"].contains(&roles) {
+            instance.await_metric("lastroom_dead_letters_total", |_| true).await?;
+        }
+        Ok(instance)
+    }
+
+    fn spawn_with(&self, roles: &str, port: u16, flags: &[&str]) -> Result<Instance> {
         let mut command = self.command()?;
         command.arg("run").args(flags).env(variable("http.worker_port"), port.to_string());
         command.envs(
             (roles == "search").then(|| (variable("http.listen"), format!("127.0.0.1:{port}"))),
         );
         command.args((!roles.is_empty()).then(|| format!("--roles={roles}")));
-        let instance = Instance {
+        Ok(Instance {
             process: Process::start(&mut command, &self.folder.join("lastroom.log"))?,
             port,
-        };
-        if !["search", "driver"].contains(&roles) {
-            instance.await_metric("lastroom_dead_letters_total", |_| true).await?;
-        }
-        Ok(instance)
+        })
     }
 
     /// Every role, with the cache filled and fresh.

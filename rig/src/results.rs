@@ -22,38 +22,48 @@ pub struct Choice {
 #[derive(Debug, Serialize)]
 pub struct Figure {
     pub name: String,
+    #[serde(serialize_with = "as_rounded")]
     pub measured: Option<f64>,
     pub unit: &'static str,
-    /// The most that it may be.
     pub target: Option<f64>,
+    /// Whether the target is the most or the least that it may be.
+    pub bound: Option<&'static str>,
     pub met: bool,
     #[serde(flatten)]
     pub more: Map<String, Value>,
 }
 
 impl Figure {
-    pub fn new(name: &str, measured: f64, unit: &'static str, target: Option<f64>) -> Self {
-        let met = target.is_none_or(|target| measured <= target);
-        Self {
-            name: name.into(),
-            measured: Some(rounded(measured)),
-            unit,
-            target,
-            met,
-            more: Map::new(),
-        }
+    pub fn new(name: &str, measured: f64, unit: &'static str) -> Self {
+        let (name, measured) = (name.into(), Some(measured));
+        Self { name, measured, unit, target: None, bound: None, met: true, more: Map::new() }
+    }
+
+    pub fn at_most(self, target: impl Into<Option<f64>>) -> Self {
+        let Some(target) = target.into() else { return self };
+        let met = self.measured.is_some_and(|measured| measured <= target);
+        Self { target: Some(target), bound: Some("at most"), met, ..self }
+    }
+
+    pub fn at_least(self, target: f64) -> Self {
+        let met = self.measured >= Some(target);
+        Self { target: Some(target), bound: Some("at least"), met, ..self }
     }
 
     pub fn failed(name: &str, error: &anyhow::Error) -> Self {
         eprintln!("{name} failed: {error:#}");
         let more = Map::from_iter([("error".into(), json!(error.to_string().lines().next()))]);
-        Self { name: name.into(), measured: None, unit: "", target: None, met: false, more }
+        Self { measured: None, met: false, more, ..Self::new(name, 0.0, "") }
     }
 
     pub fn and(mut self, name: &str, value: Option<f64>) -> Self {
         self.more.insert(name.into(), json!(value.map(rounded)));
         self
     }
+}
+
+fn as_rounded<S: serde::Serializer>(value: &Option<f64>, to: S) -> Result<S::Ok, S::Error> {
+    value.map(rounded).serialize(to)
 }
 
 fn rounded(value: f64) -> f64 {
@@ -82,11 +92,16 @@ impl Choice {
             let mut table = Table::new();
             table.load_preset(presets::ASCII_MARKDOWN);
             table.set_header(
-                ["name", "measured", "unit", "target"].iter().chain(columns).chain(&["met"]),
+                ["name", "measured", "unit", "bound", "target"]
+                    .iter()
+                    .chain(columns)
+                    .chain(&["met"]),
             );
             for figure in figures.iter().map(|figure| json!(figure)) {
-                let names =
-                    ["name", "measured", "unit", "target"].iter().chain(columns).chain(&["met"]);
+                let names = ["name", "measured", "unit", "bound", "target"]
+                    .iter()
+                    .chain(columns)
+                    .chain(&["met"]);
                 table.add_row(names.map(|name| match &figure[name] {
                     Value::Null => "-".into(),
                     Value::String(text) => text.clone(),

@@ -4,133 +4,160 @@
 //! else wrote meanwhile and, if so, publishes again what has changed. The last record of a key is
 //! then the stored state, and a consumer can simply fold by key.
 
-use std::collections::{BTreeSet, HashMap};
+mod join;
+
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use anyhow::Result;
-use cache::{Applied, Entry, Store, read, republish};
-use model::{Dates, Id, Instruction, Key, Table};
-use topics::{
-    Outgoing,
-    enriched::{self, Joined, Versions},
+use cache::{
+    Applied, Edition, Entry, Store, read,
+    republish::{self, Ticket},
 };
+use model::{Dates, Id, Key, Table};
+use topics::Outgoing;
+
+use self::join::Join;
 
 /// Past this, the nights that still change are left to the queue.
 const PUBLISH_ROUNDS_MAX: usize = 3;
-/// Live changes wait while these rooms are published.
+/// Live changes are published no sooner than these rooms.
 const ROOMS_PER_REPUBLISH_MAX: usize = 8;
 
 pub trait Sink: Sync {
     /// Returns once every record is acknowledged.
-    fn send(&self, records: Vec<Outgoing>) -> impl Future<Output = Result<()>> + Send;
+    fn send(&self, records: &[Outgoing]) -> impl Future<Output = Result<()>> + Send;
 }
 
-/// A batch that is in Redis, and not yet in the enriched topic.
-pub struct Written {
-    pub applied: Vec<Applied>,
-    /// What the count of batches is if no other instance has written since this one began.
-    count_if_alone: u64,
-}
+/// How many batches the other instances had written, at least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Others(u64);
 
-pub async fn write(store: &impl Store, instructions: Vec<Instruction>) -> Result<Written> {
-    let count_if_alone = store.count_batches(0).await? + 1;
-    let applied = cache::apply(store, instructions).await?;
-    store.count_batches(1).await?;
-    Ok(Written { applied, count_if_alone })
-}
-
-pub async fn publish(store: &impl Store, sink: &impl Sink, written: Written) -> Result<()> {
-    let (mut hotels, mut rooms, mut nights) = (Vec::new(), BTreeSet::new(), Vec::new());
-    for Applied { key, stored, .. } in written.applied.into_iter().filter(|applied| applied.is_news)
-    {
-        match key {
-            Key::Hotel(id) => hotels.push(id),
-            Key::Room(id) => drop(rooms.insert(id)),
-            Key::Night(..) => nights.push((key, stored)),
-        }
-    }
-    rooms.extend(read::members(store, Table::Rooms, &hotels).await?.concat());
-    republish::request(store, &rooms, rand::random()).await?;
-    publish_nights(store, sink, nights, written.count_if_alone).await
-}
-
-/// Publishes a few of the rooms whose own or whose hotel's row changed. False if none waited.
-pub async fn republish_some(store: &impl Store, sink: &impl Sink, horizon: Dates) -> Result<bool> {
-    let tickets = republish::next(store, ROOMS_PER_REPUBLISH_MAX).await?;
-    if tickets.is_empty() {
-        return Ok(false);
-    }
-    let count = store.count_batches(0).await?;
-    let rooms: Vec<_> = tickets.iter().map(|ticket| ticket.room.clone()).collect();
-    let nights = read::nights(store, &rooms, horizon).await?.into_iter();
-    publish_nights(store, sink, nights.map(|(key, entry)| (key, Some(entry))).collect(), count)
-        .await?;
-    republish::finish(store, tickets).await.map(|()| true)
-}
-
-async fn publish_nights(
-    store: &impl Store,
-    sink: &impl Sink,
+/// What is in Redis, and not yet in the enriched topic.
+pub struct Unpublished {
+    /// Oldest first.
     nights: Vec<(Key, Option<Entry>)>,
-    mut count_if_alone: u64,
-) -> Result<()> {
-    let (mut keys, entries): (Vec<_>, Vec<_>) = nights.into_iter().unzip();
-    let mut records = join(store, &keys, &entries).await?;
-    for _ in 0..PUBLISH_ROUNDS_MAX {
-        if keys.is_empty() {
-            return Ok(());
+    hotels: Vec<Id>,
+    rooms: BTreeSet<Id>,
+    tickets: Vec<Ticket>,
+    was_written: bool,
+    /// From before the first of the nights was written or read.
+    others: Others,
+}
+
+impl Unpublished {
+    /// `others` is from before the write.
+    pub fn written(applied: Vec<Applied>, others: Others) -> Self {
+        let (mut hotels, mut rooms) = (Vec::new(), BTreeSet::new());
+        let (mut nights, tickets) = (Vec::with_capacity(applied.len()), Vec::new());
+        for Applied { key, stored, .. } in applied.into_iter().filter(|applied| applied.is_news) {
+            match key {
+                Key::Hotel(id) => hotels.push(id),
+                Key::Room(id) => drop(rooms.insert(id)),
+                Key::Night(..) => nights.push((key, stored)),
+            }
         }
-        sink.send(records.clone()).await?;
-        let count = store.count_batches(0).await?;
-        if std::mem::replace(&mut count_if_alone, count) == count {
-            return Ok(());
-        }
-        let stored = join(store, &keys, &read::entries(store, &keys).await?).await?;
-        let outdated =
-            keys.into_iter().zip(stored).zip(records).filter(|((_, stored), sent)| stored != sent);
-        (keys, records) = outdated.map(|(pair, _)| pair).unzip();
+        Self { nights, hotels, rooms, tickets, was_written: true, others }
     }
-    republish::request(store, &keys.iter().map(|key| key.id().clone()).collect(), rand::random())
-        .await
+
+    /// Where both have a night, only `later`'s is published.
+    pub fn followed_by(mut self, later: Self) -> Self {
+        if !self.tickets.is_empty() {
+            // What was read from Redis may be ahead of a write that had been waiting its turn.
+            let written: BTreeSet<_> = later.nights.iter().map(|(key, _)| key).collect();
+            self.nights.retain(|(key, _)| !written.contains(key));
+        }
+        self.nights.extend(later.nights);
+        self.hotels.extend(later.hotels);
+        self.rooms.extend(later.rooms);
+        self.tickets.extend(later.tickets);
+        self.was_written |= later.was_written;
+        self.others = Others(self.others.0.min(later.others.0));
+        self
+    }
+
+    /// Whether publishing it adds rooms to the queue, or may leave some there.
+    pub fn concerns_the_queue(&self) -> bool {
+        !(self.hotels.is_empty() && self.rooms.is_empty() && self.tickets.is_empty())
+    }
 }
 
-async fn join(
-    store: &impl Store,
-    nights: &[Key],
-    entries: &[Option<Entry>],
-) -> Result<Vec<Outgoing>> {
-    let rooms = lookup(store, nights.iter().map(Key::id).collect(), Key::Room).await?;
-    let parents = rooms.values().filter_map(|entry| entry.row.as_ref()?.parent());
-    let hotels = lookup(store, parents.collect(), Key::Hotel).await?;
-    let records = nights.iter().zip(entries).filter_map(|(key, night)| {
-        let joined = || {
-            let (night, room) = (night.as_ref()?, rooms.get(key.id())?);
-            let hotel = hotels.get(room.row.as_ref()?.parent()?)?;
-            Some(Joined {
-                night: night.row.as_ref()?.night()?,
-                room: room.row.as_ref()?.room()?,
-                hotel: hotel.row.as_ref()?.hotel()?,
-                versions: Versions {
-                    night: night.version,
-                    room: room.version,
-                    hotel: hotel.version,
-                },
-            })
-        };
-        Some(enriched::encode(key.id(), key.date()?, joined()))
-    });
-    Ok(records.collect())
+/// One instance's publishing. It publishes one thing at a time, in the order of its writes.
+#[derive(Default)]
+pub struct Enricher {
+    join: Join,
+    own_batches: AtomicU64,
+    other_batches: AtomicU64,
 }
 
-async fn lookup(
-    store: &impl Store,
-    ids: BTreeSet<&Id>,
-    key: fn(Id) -> Key,
-) -> Result<HashMap<Id, Entry>> {
-    let keys: Vec<_> = ids.into_iter().cloned().map(key).collect();
-    let entries = read::entries(store, &keys).await?;
-    Ok(keys
-        .iter()
-        .zip(entries)
-        .filter_map(|(key, entry)| Some((key.id().clone(), entry?)))
-        .collect())
+impl Enricher {
+    pub fn others(&self) -> Others {
+        Others(self.other_batches.load(Relaxed))
+    }
+
+    /// The nights of a few rooms whose own or whose hotel's row changed. None if no room waits.
+    pub async fn queued(&self, store: &impl Store, horizon: Dates) -> Result<Option<Unpublished>> {
+        let (others, tickets) =
+            (self.others(), republish::next(store, ROOMS_PER_REPUBLISH_MAX).await?);
+        if tickets.is_empty() {
+            return Ok(None);
+        }
+        let rooms: Vec<_> = tickets.iter().map(|ticket| ticket.room.clone()).collect();
+        let nights = read::nights(store, &rooms, horizon).await?.into_iter();
+        let nights = nights.map(|(key, entry)| (key, Some(entry))).collect();
+        let written = Unpublished::written(Vec::new(), others);
+        Ok(Some(Unpublished { nights, tickets, was_written: false, ..written }))
+    }
+
+    pub async fn publish(
+        &self,
+        store: &impl Store,
+        sink: &impl Sink,
+        unpublished: Unpublished,
+    ) -> Result<()> {
+        let Unpublished { nights, hotels, mut rooms, tickets, was_written, others } = unpublished;
+        let (_, edition) = self.count(store, was_written.into()).await?;
+        rooms.extend(read::members(store, Table::Rooms, &hotels).await?.concat());
+        republish::request(store, &rooms, rand::random()).await?;
+        self.publish_nights(store, sink, nights, (others, edition)).await?;
+        republish::finish(store, tickets).await
+    }
+
+    async fn publish_nights(
+        &self,
+        store: &impl Store,
+        sink: &impl Sink,
+        nights: Vec<(Key, Option<Entry>)>,
+        (mut others, edition): (Others, Edition),
+    ) -> Result<()> {
+        let mut records = self.join.records(store, edition, &nights).await?;
+        let mut keys: Vec<_> = nights.into_iter().map(|(key, _)| key).collect();
+        for _ in 0..PUBLISH_ROUNDS_MAX {
+            if keys.is_empty() {
+                return Ok(());
+            }
+            sink.send(&records).await?;
+            let (now, edition) = self.count(store, 0).await?;
+            if std::mem::replace(&mut others, now) == now {
+                return Ok(());
+            }
+            let entries = read::entries(store, &keys).await?;
+            let nights: Vec<_> = keys.into_iter().zip(entries).collect();
+            let stored = self.join.records(store, edition, &nights).await?;
+            let outdated = (nights.into_iter().zip(stored).zip(records))
+                .filter(|((_, stored), sent)| stored != sent);
+            (keys, records) = outdated.map(|(((key, _), stored), _)| (key, stored)).unzip();
+        }
+        let rooms = keys.iter().map(|key| key.id().clone()).collect();
+        republish::request(store, &rooms, rand::random()).await
+    }
+
+    async fn count(&self, store: &impl Store, written: u64) -> Result<(Others, Edition)> {
+        let (all, edition) = store.count_batches(written).await?;
+        let own = self.own_batches.fetch_add(written, Relaxed) + written;
+        self.other_batches.store(all.wrapping_sub(own), Relaxed);
+        Ok((self.others(), edition))
+    }
 }

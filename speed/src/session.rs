@@ -16,7 +16,7 @@ use crate::{
     Speed,
     applier::Applier,
     intake::Intake,
-    pump::Pump,
+    pump::{Inflow, Pump},
     resume::{self, Found},
 };
 
@@ -33,11 +33,18 @@ struct Setting {
     mapping: Arc<Mapping>,
 }
 
+struct Opened<'a> {
+    setting: Setting,
+    pump: Pump<'a>,
+    inflow: Inflow,
+    starts: Offsets,
+}
+
 pub async fn run(speed: &Speed, kafka: &Kafka, shutdown: &Shutdown) -> Result<()> {
     let Some(opened) = shutdown.run_until_cancelled(open(speed, kafka)).await else {
         return Ok(());
     };
-    let Some((setting, mut pump)) = opened? else {
+    let Some(Opened { setting, pump, inflow, starts }) = opened? else {
         sleep(EPOCH_POLL_PERIOD).await;
         return Ok(());
     };
@@ -48,13 +55,13 @@ pub async fn run(speed: &Speed, kafka: &Kafka, shutdown: &Shutdown) -> Result<()
     };
     let pumping = async {
         let _end_on_return = end.drop_guard_ref();
-        pump.run(&end).await
+        pump.run(inflow, starts, &end).await
     };
     tokio::try_join!(watching, pumping).map(drop)
 }
 
 /// None until the instance that keeps the mark has said which epoch this is.
-async fn open<'a>(speed: &'a Speed, kafka: &Kafka) -> Result<Option<(Setting, Pump<'a>)>> {
+async fn open<'a>(speed: &'a Speed, kafka: &Kafka) -> Result<Option<Opened<'a>>> {
     let cache = speed.redis.connect().await?;
     let trust = cache.trust().await?.trust.unwrap_or_default();
     let Some(epoch) = trust.epoch() else { return Ok(None) };
@@ -77,16 +84,9 @@ async fn open<'a>(speed: &'a Speed, kafka: &Kafka) -> Result<Option<(Setting, Pu
             &arrival,
         )
     };
-    let pump = Pump {
-        applier,
-        epoch,
-        live: reader(false)?,
-        corrections: reader(true)?,
-        intake: Intake::new(kafka.clone(), setting.mapping.clone(), epochs, starts.clone()),
-        checkpoints: starts,
-        arrival,
-    };
-    Ok(Some((setting, pump)))
+    let pump = Pump { applier, epoch, live: reader(false)?, corrections: reader(true)? };
+    let intake = Intake::new(kafka.clone(), setting.mapping.clone(), epochs, starts.clone());
+    Ok(Some(Opened { setting, pump, inflow: Inflow { intake, arrival }, starts }))
 }
 
 async fn resume(

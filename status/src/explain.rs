@@ -56,7 +56,8 @@ impl Observer {
             keys.extend(dates.iter().map(|date| Key::Night(room.clone(), *date)));
         }
         let rules = (&self.freshness, &PersuasionRule::default());
-        let served = cache.hotel_answer(hotel, (stay, 0), rules).await?.hotels.pop();
+        let served =
+            cache.answer(&cache::Place::Hotel(hotel.clone()), (stay, 0), rules).await?.hotels.pop();
         let mut lines = self.lines(&cache, &keys).await?.into_iter();
         let mut next = || lines.next().expect("one line for each key");
         let explanation = Explanation {

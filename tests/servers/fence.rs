@@ -63,7 +63,7 @@ async fn rooms_brought_back(
         Default::default(),
     )?;
     let records = sales.iter().flatten().map(topics::corrections::encode);
-    kafka.publisher()?.send(kafka.names.corrections(), records).await?;
+    kafka.publisher()?.send(kafka.names.corrections(), &Vec::from_iter(records)).await?;
     // A replay waits for what is ahead of it in the topics. This one's hotel is not touched.
     pipeline.cli(&["replay", "--hotel", "15"]).await?.expect(0)?;
     pipeline.await_mark().await?;

@@ -1,7 +1,7 @@
 //! Redis as users run it.
 
 use anyhow::{Result, ensure};
-use rig::{Bookings, Mode, Pipeline, Plan, Server, eventually, free_port};
+use rig::{Bookings, Mode, Pipeline, Plan, Server, eventually, free_port, redis_cli};
 
 use crate::{certificates, own_servers::expect_refused};
 
@@ -79,37 +79,10 @@ async fn sentinel_fails_over_under_bookings() -> Result<()> {
     .await
 }
 
-async fn redis_cli(words: &str) -> Result<()> {
-    let ran = tokio::process::Command::new("redis-cli")
-        .args(words.split(' '))
-        .arg("--cluster-yes")
-        .output()
-        .await?;
-    ensure!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stdout));
-    Ok(())
-}
-
 #[tokio::test]
 async fn a_cluster_converges_through_a_reshard_a_kill_and_a_lost_node() -> Result<()> {
     Pipeline::run(Plan { hotels: 40, ..Plan::default() }, async |pipeline| {
-        let mut nodes = Vec::new();
-        for _ in 0..3 {
-            nodes.push(
-                Server::new(
-                    "cluster_node",
-                    free_port()?,
-                    &[("BUS_PORT", &free_port()?)],
-                    &pipeline.folder,
-                )
-                .await?,
-            );
-        }
-        pipeline.redis_ports = nodes.iter().map(|node| node.port).collect();
-        let addresses: Vec<_> =
-            nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
-        redis_cli(&format!("--cluster create {}", addresses.join(" "))).await?;
-        pipeline.set("redis.url", format!("redis://{}", addresses[0]));
-        pipeline.set("redis.cluster", true);
+        let mut nodes = pipeline.use_cluster().await?;
         let (_api, mut speed) =
             (pipeline.start("api,hotels-api,batch").await?, pipeline.start("speed").await?);
         pipeline.await_cause("healthy").await?;
@@ -117,8 +90,8 @@ async fn a_cluster_converges_through_a_reshard_a_kill_and_a_lost_node() -> Resul
         let bookings = Bookings::start(pipeline, 100.0, 0.2).await?;
         let target: String = Pipeline::tell_redis_at(nodes[0].port, &["CLUSTER", "MYID"]).await?;
         let reshard = format!(
-            "--cluster reshard {} --cluster-from all --cluster-to {target} --cluster-slots 1500",
-            addresses[0]
+            "--cluster reshard 127.0.0.1:{} --cluster-from all --cluster-to {target} --cluster-slots 1500",
+            nodes[0].port
         );
         let moves = async {
             for round in 1..=3 {

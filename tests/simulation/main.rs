@@ -22,6 +22,8 @@ enum Bug {
     NoTombstones,
     /// A change to a hotel or a room does not publish its nights again.
     NoRepublishing,
+    /// A change to a hotel or a room does not make the instances forget it.
+    OneEdition,
     /// Offsets move before the batch is applied.
     EarlyCheckpoint,
 }
@@ -39,9 +41,15 @@ fn every_seed_converges_with_no_undo() {
 #[test]
 fn planted_bugs_are_caught() {
     use Bug::*;
-    for bug in
-        [NoFence, PlainPositions, NoVersionGuard, NoTombstones, NoRepublishing, EarlyCheckpoint]
-    {
+    for bug in [
+        NoFence,
+        PlainPositions,
+        NoVersionGuard,
+        NoTombstones,
+        NoRepublishing,
+        OneEdition,
+        EarlyCheckpoint,
+    ] {
         let caught =
             (0..SEEDS).find_map(|seed| Some((seed, World::simulate(seed, Some(bug)).err()?)));
         let (seed, error) = caught.unwrap_or_else(|| panic!("no seed catches {bug:?}"));

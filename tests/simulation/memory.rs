@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use cache::{Action, Bytes, Cell, Field, Hash, Store, Write};
+use cache::{Action, Bytes, Cell, Edition, Field, Hash, Store, Write};
 use speed::enrich::Sink;
 use topics::Outgoing;
 
@@ -27,6 +27,7 @@ pub struct Contents {
     /// The last value of each key.
     pub enriched: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     batches: u64,
+    edition: Edition,
 }
 
 pub struct Memory {
@@ -98,20 +99,28 @@ impl Store for Memory {
         Ok(self.fields(hash).into_iter().take(limit).collect())
     }
 
-    async fn count_batches(&self, more: u64) -> Result<u64> {
+    async fn count_batches(&self, more: u64) -> Result<(u64, Edition)> {
         give_way().await;
         let mut contents = self.contents();
         contents.batches += more;
-        Ok(contents.batches)
+        Ok((contents.batches, contents.edition))
+    }
+
+    async fn new_edition(&self) -> Result<()> {
+        give_way().await;
+        let edition = &mut self.contents().edition;
+        let step = u64::from(self.bug != Some(Bug::OneEdition));
+        *edition = Some(edition.unwrap_or(0) + step);
+        Ok(())
     }
 }
 
 impl Sink for Memory {
-    async fn send(&self, records: Vec<Outgoing>) -> Result<()> {
+    async fn send(&self, records: &[Outgoing]) -> Result<()> {
         give_way().await;
         self.contents()
             .enriched
-            .extend(records.into_iter().map(|record| (record.key, record.value)));
+            .extend(records.iter().cloned().map(|record| (record.key, record.value)));
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use model::{Dates, Epoch, Instruction, Key, Lineage, Row, Stay};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 use source::Fence;
-use speed::enrich;
+use speed::enrich::{Enricher, Unpublished};
 use topics::corrections;
 
 use crate::{
@@ -58,6 +58,8 @@ pub struct World {
     partitions: RefCell<[Partition; PARTITIONS]>,
     /// For each row, the earliest state that it may be in. An entry that was tampered with has none.
     floors: RefCell<BTreeMap<Key, usize>>,
+    /// Instances between two batches, with what they remember. One that crashes is lost.
+    idle: RefCell<Vec<Enricher>>,
     bug: Option<Bug>,
 }
 
@@ -69,6 +71,7 @@ impl World {
             memory: Memory::new(bug),
             partitions: RefCell::default(),
             floors,
+            idle: RefCell::default(),
             bug,
         };
         // Half of the seeds lose nothing, and must converge with no last repair to cover for them.
@@ -187,20 +190,48 @@ impl World {
         if self.bug == Some(Bug::EarlyCheckpoint) {
             advance();
         }
-        let written =
-            enrich::write(&self.memory, batch.iter().map(|record| record.0.clone()).collect())
-                .await?;
-        for (instruction, place) in &batch {
-            if let Instruction::Change(change) = instruction {
-                self.floors
-                    .borrow_mut()
-                    .entry(change.key.clone())
-                    .and_modify(|floor| *floor = *place.max(floor));
+        let (instance, mut parts) = (self.instance(), Vec::new());
+        // The inflow runs ahead, so several writes may be published together.
+        for turn in batch.chunks(2) {
+            let (others, instructions) =
+                (instance.others(), turn.iter().map(|record| record.0.clone()));
+            parts.push(Unpublished::written(
+                cache::apply(&self.memory, instructions.collect()).await?,
+                others,
+            ));
+            for (instruction, place) in turn {
+                if let Instruction::Change(change) = instruction {
+                    self.floors
+                        .borrow_mut()
+                        .entry(change.key.clone())
+                        .and_modify(|floor| *floor = *place.max(floor));
+                }
             }
         }
-        enrich::publish(&self.memory, &self.memory, written).await?;
+        let queued = if from.is_multiple_of(3) { self.queued(&instance).await? } else { None };
+        self.publish(instance, queued.into_iter().chain(parts).reduce(Unpublished::followed_by))
+            .await?;
         advance();
         Ok(())
+    }
+
+    fn instance(&self) -> Enricher {
+        self.idle.borrow_mut().pop().unwrap_or_default()
+    }
+
+    async fn queued(&self, instance: &Enricher) -> Result<Option<Unpublished>> {
+        let queued = instance.queued(&self.memory, HORIZON).await?;
+        Ok(queued.filter(|_| self.bug != Some(Bug::NoRepublishing)))
+    }
+
+    /// False if there was nothing to publish.
+    async fn publish(&self, instance: Enricher, work: Option<Unpublished>) -> Result<bool> {
+        let has_work = work.is_some();
+        if let Some(unpublished) = work {
+            instance.publish(&self.memory, &self.memory, unpublished).await?;
+        }
+        self.idle.borrow_mut().insert(0, instance);
+        Ok(has_work)
     }
 
     async fn repair(&self, targets: Vec<Target>, is_window: bool) -> Result<()> {
@@ -235,8 +266,9 @@ impl World {
     }
 
     async fn republish(&self) -> Result<bool> {
-        Ok(self.bug != Some(Bug::NoRepublishing)
-            && enrich::republish_some(&self.memory, &self.memory, HORIZON).await?)
+        let instance = self.instance();
+        let queued = self.queued(&instance).await?;
+        self.publish(instance, queued).await
     }
 
     fn all_targets(&self) -> Vec<Target> {
@@ -285,8 +317,9 @@ impl World {
         }
         let mut read = BTreeSet::new();
         for city in IDS {
+            let hotels = complete(read::city_rooms(&self.memory, &city.into()))?;
             for stock in
-                complete(read::city_stock(&self.memory, &city.into(), Stay::starting(DATES[0], 2)))?
+                complete(read::with_nights(&self.memory, hotels, Stay::starting(DATES[0], 2)))?
             {
                 let nights = stock
                     .rooms

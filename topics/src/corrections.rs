@@ -51,13 +51,15 @@ pub fn encode(instruction: &Instruction) -> Outgoing {
 }
 
 pub fn decode(value: &[u8]) -> Result<Instruction> {
-    let Kind { format, discard } = serde_json::from_slice(value).context("not a correction")?;
-    ensure!(format == FORMAT_VERSION, "correction format {format} is unknown to this release");
-    if let Some(discard) = discard {
-        return Ok(Instruction::Discard(discard));
+    let correction = serde_json::from_slice::<Correction<&RawValue>>(value);
+    if !correction.as_ref().is_ok_and(|correction| correction.format == FORMAT_VERSION) {
+        let Kind { format, discard } = serde_json::from_slice(value).context("not a correction")?;
+        ensure!(format == FORMAT_VERSION, "correction format {format} is unknown to this release");
+        if let Some(discard) = discard {
+            return Ok(Instruction::Discard(discard));
+        }
     }
-    let Correction::<&RawValue> { table, id, date, version, row, replaces, .. } =
-        serde_json::from_slice(value)?;
+    let Correction { table, id, date, version, row, replaces, .. } = correction?;
     let (key, row) = match (table, date) {
         (Table::Hotels, None) => {
             (Key::Hotel(id), serde_json::from_str::<Option<_>>(row.get())?.map(Row::Hotel))

@@ -1,7 +1,18 @@
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
-use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord};
+use rdkafka::{
+    ClientContext,
+    error::KafkaError,
+    producer::{BaseRecord, DeliveryResult, ProducerContext, ThreadedProducer},
+};
+use tokio::sync::Notify;
 
 use crate::Kafka;
 
@@ -17,50 +28,70 @@ pub struct Outgoing {
 }
 
 /// Drop it after a failure: an idempotent producer does not recover from every one.
-pub struct Publisher(FutureProducer);
+pub struct Publisher(ThreadedProducer<Receipts>);
+
+/// One for many records, which costs far less than a future for each.
+#[derive(Default)]
+struct Receipt {
+    awaited: AtomicUsize,
+    failure: OnceLock<KafkaError>,
+    complete: Notify,
+}
+
+struct Receipts;
+
+impl ClientContext for Receipts {}
+
+impl ProducerContext for Receipts {
+    type DeliveryOpaque = Arc<Receipt>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, receipt: Arc<Receipt>) {
+        if let Err((error, _)) = result {
+            receipt.failure.get_or_init(|| error.clone());
+        }
+        if receipt.awaited.fetch_sub(1, Ordering::AcqRel) == 1 {
+            receipt.complete.notify_one();
+        }
+    }
+}
 
 impl Kafka {
     pub fn publisher(&self) -> Result<Publisher> {
-        let mut config = self.config(&[("compression.type", "lz4"), ("linger.ms", "1")]);
-        config.set("enable.idempotence", "true");
+        let mut config = self.config(&[("compression.type", "lz4"), ("linger.ms", "2")]);
+        config.set("enable.idempotence", "true").set("delivery.report.only.error", "false");
         // Java's partitioner, so that the enriched topic can be joined with others by key.
         config.set("partitioner", "murmur2_random");
         config.set("message.timeout.ms", DELIVERY_TIMEOUT.as_millis().to_string());
-        Ok(Publisher(config.create()?))
+        Ok(Publisher(config.create_with_context(Receipts)?))
     }
 }
 
 impl Publisher {
     /// Returns once the brokers have acknowledged every record. Those of one key keep their order.
-    pub async fn send(&self, topic: &str, records: impl Iterator<Item = Outgoing>) -> Result<()> {
-        self.deliver(topic, records)
-            .await
-            .with_context(|| format!("cannot write to the topic {topic}"))
-    }
-
-    async fn deliver(&self, topic: &str, records: impl Iterator<Item = Outgoing>) -> Result<()> {
-        let (mut in_flight, mut bytes) = (VecDeque::new(), 0);
-        for Outgoing { key, value } in records {
-            let size = key.len() + value.as_ref().map_or(0, Vec::len);
-            let record =
-                FutureRecord { payload: value.as_ref(), ..FutureRecord::to(topic).key(&key) };
-            in_flight.push_back((self.0.send_result(record).map_err(|(error, _)| error)?, size));
-            bytes += size;
-            while (bytes > IN_FLIGHT_BYTES_MAX || in_flight.len() > IN_FLIGHT_RECORDS_MAX)
-                && let Some((delivery, size)) = in_flight.pop_front()
-            {
-                acknowledged(delivery).await?;
-                bytes -= size;
-            }
-        }
-        for (delivery, _) in in_flight {
-            acknowledged(delivery).await?;
+    pub async fn send(&self, topic: &str, mut records: &[Outgoing]) -> Result<()> {
+        while !records.is_empty() {
+            let mut bytes = 0;
+            let fitting = records.iter().take(IN_FLIGHT_RECORDS_MAX).take_while(|record| {
+                let has_room = bytes < IN_FLIGHT_BYTES_MAX;
+                bytes += record.key.len() + record.value.as_ref().map_or(0, Vec::len);
+                has_room
+            });
+            let flight;
+            (flight, records) = records.split_at(fitting.count());
+            let delivered = self.deliver(topic, flight).await;
+            delivered.with_context(|| format!("cannot write to the topic {topic}"))?;
         }
         Ok(())
     }
-}
 
-async fn acknowledged(delivery: DeliveryFuture) -> Result<()> {
-    delivery.await?.map_err(|(error, _)| error)?;
-    Ok(())
+    async fn deliver(&self, topic: &str, records: &[Outgoing]) -> Result<()> {
+        let receipt = Arc::new(Receipt { awaited: records.len().into(), ..Receipt::default() });
+        for Outgoing { key, value } in records {
+            let record = BaseRecord::with_opaque_to(topic, receipt.clone()).key(key);
+            let record = BaseRecord { payload: value.as_ref(), ..record };
+            self.0.send(record).map_err(|(error, _)| error)?;
+        }
+        receipt.complete.notified().await;
+        receipt.failure.get().map_or(Ok(()), |error| Err(error.clone().into()))
+    }
 }

@@ -90,7 +90,10 @@ impl<'a> Delivery<'a> {
                 (Route::Kafka(kafka), publisher) => {
                     let publisher = publisher.expect("made with the delivery");
                     publisher
-                        .send(kafka.names.corrections(), instructions.map(corrections::encode))
+                        .send(
+                            kafka.names.corrections(),
+                            &Vec::from_iter(instructions.map(corrections::encode)),
+                        )
                         .await?;
                 }
             }

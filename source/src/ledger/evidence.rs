@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use model::{Date, Id, Scope, Sighting};
+use model::{Date, Id, Scope, Sighting, epoch_days};
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
@@ -39,12 +39,29 @@ pub struct Span {
 impl Ledger {
     /// Adding the same ones again changes nothing.
     pub async fn add_low_counts(&self, counts: &[LowCount]) -> Result<()> {
+        fn column<'a, T>(counts: &'a [LowCount], of: impl Fn(&'a LowCount) -> T) -> Vec<T> {
+            counts.iter().map(of).collect()
+        }
+        // Columns of numbers cost Postgres far less than JSON does.
         let query = sqlx::query(
             "insert into lastroom.low_counts
-             select stay_date, room_id, version, at, rooms_left, committed_at, held, seconds_to_sell
-             from json_populate_recordset(null::lastroom.low_counts, $1::json) on conflict do nothing",
+             select date 'epoch' + day, room, version, timestamptz 'epoch' + at * interval '1 ms', rooms_left,
+                    timestamptz 'epoch' + committed * interval '1 ms', held, seconds
+             from unnest($1, $2, $3, $4, $5, $6, $7, $8) new(day, room, version, at, rooms_left, committed, held, seconds)
+             on conflict do nothing",
         );
-        self.execute(query.bind(serde_json::to_string(counts)?)).await.map(drop)
+        let query = query
+            .bind(column(counts, |count| epoch_days(count.sighting.stay_date)))
+            .bind(column(counts, |count| count.sighting.room_id.as_str()))
+            .bind(column(counts, |count| count.sighting.version.to_string()))
+            .bind(column(counts, |count| count.at.as_millisecond()))
+            .bind(column(counts, |count| count.sighting.rooms_left.map(u32::cast_signed)))
+            .bind(column(counts, |count| {
+                count.sighting.committed_at.map(Timestamp::as_millisecond)
+            }))
+            .bind(column(counts, |count| count.sighting.held))
+            .bind(column(counts, |count| count.seconds_to_sell));
+        self.execute(query).await.map(drop)
     }
 
     pub async fn low_count_history(&self, nights: &BTreeSet<(&Id, Date)>) -> Result<Vec<Sighting>> {

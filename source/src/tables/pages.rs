@@ -13,14 +13,14 @@ use crate::explained;
 
 const ROOMS_PER_PAGE_MAX: i64 = 500;
 
-/// Whole rooms, in order of id.
+/// A range of room ids, whose nights are read in one scan.
 #[derive(Debug)]
 pub struct NightsPage {
-    /// The ids in the page's range that have a row in either table.
-    pub rooms: Vec<Id>,
-    pub nights: Vec<(Key, Row)>,
+    after: Option<String>,
     /// None on the last page.
     pub last: Option<String>,
+    /// The rooms in the range that have a row of their own.
+    pub rooms: Vec<Id>,
 }
 
 /// A row's place in the order of `updated_at`.
@@ -80,13 +80,8 @@ impl Source {
         rows::nights(&mut *self.reader().await?, mapping.of(Table::Inventory), rooms, dates).await
     }
 
-    /// About `limit` nights.
-    pub async fn nights_page(
-        &self,
-        after: Option<&str>,
-        dates: Dates,
-        limit: usize,
-    ) -> Result<NightsPage> {
+    /// Whole rooms, with about `limit` nights.
+    pub async fn nights_page(&self, after: Option<String>, limit: usize) -> Result<NightsPage> {
         let mapping = self.mapping().await?;
         let maps = [Table::Inventory, Table::Rooms].map(|table| mapping.of(table));
         let ahead = |map: &TableMap| {
@@ -94,7 +89,7 @@ impl Source {
                 "select {} as id from {} t where {}",
                 sql::id(map),
                 sql::table(map),
-                sql::is_after(map, after)
+                sql::is_after(map, after.as_deref())
             )
         };
         let ([nights, rooms], mut connection) = (maps.map(ahead), self.reader().await?);
@@ -103,25 +98,32 @@ impl Source {
             "select least(({nights} order by 1 offset $2 limit 1), ({rooms} order by 1 offset $3 limit 1))::text"
         );
         let query = sqlx::query_scalar(AssertSqlSafe(text))
-            .bind(after)
+            .bind(&after)
             .bind(limit as i64)
             .bind(ROOMS_PER_PAGE_MAX);
         let last: Option<String> = query.fetch_one(&mut *connection).await.map_err(explained)?;
 
-        let [up_to_night, up_to_room] = maps.map(|map| match last {
-            Some(_) => format!("{} <= $2::text::{}", sql::id(map), sql::cast(&map.columns[0])),
-            None => "$2::text is null".into(),
-        });
-        let text = format!(
-            "select id::text from ({nights} and {up_to_night} union {rooms} and {up_to_room}) ids"
-        );
-        let query = sqlx::query_scalar(AssertSqlSafe(text)).bind(after).bind(&last);
+        let up_to = sql::is_up_to(maps[1], last.as_deref(), 2);
+        let text = format!("select id::text from ({rooms} and {up_to}) ids");
+        let query = sqlx::query_scalar(AssertSqlSafe(text)).bind(&after).bind(&last);
         let rooms = valid(query.fetch_all(&mut *connection).await.map_err(explained)?);
-        Ok(NightsPage {
-            nights: rows::nights(&mut connection, maps[0], &rooms, dates).await?,
-            rooms,
-            last,
-        })
+        Ok(NightsPage { after, last, rooms })
+    }
+
+    /// Also those whose room has no row.
+    pub async fn nights_of(&self, page: &NightsPage, dates: Dates) -> Result<Vec<(Key, Row)>> {
+        let mapping = self.mapping().await?;
+        let (map, after, last) =
+            (mapping.of(Table::Inventory), page.after.as_deref(), page.last.as_deref());
+        let query = rows::query(format!(
+            "{} where {} and {} and {}",
+            sql::select(map, &map.columns),
+            sql::is_after(map, after),
+            sql::is_within(map),
+            sql::is_up_to(map, last, 4)
+        ));
+        let query = query.bind(after).bind(epoch_days(dates.first)).bind(epoch_days(dates.last));
+        rows::read(&mut *self.reader().await?, map, query.bind(last)).await
     }
 
     /// Up to `limit` rows that changed after `after` and before `until`, and where the next page starts.

@@ -34,7 +34,7 @@ pub(super) fn key(map: &TableMap, record: &PgRow) -> Option<Key> {
     map.key(&values(map.key_columns(), record)?).ok()?
 }
 
-async fn read(
+pub(super) async fn read(
     connection: &mut PgConnection,
     map: &TableMap,
     query: Query<'_>,

@@ -52,6 +52,14 @@ pub(super) fn is_after(map: &TableMap, after: Option<&str>) -> String {
     }
 }
 
+/// Whether the id comes no later than the one in this parameter, if there is one.
+pub(super) fn is_up_to(map: &TableMap, last: Option<&str>, parameter: u8) -> String {
+    match last {
+        Some(_) => format!("{} <= ${parameter}::text::{}", id(map), cast(&map.columns[0])),
+        None => format!("${parameter}::text is null"),
+    }
+}
+
 /// Whether the night lies between the days since 1970 in `$2` and `$3`.
 pub(super) fn is_within(map: &TableMap) -> String {
     format!("{} between date 'epoch' + $2::int and date 'epoch' + $3::int", date(map))

@@ -169,7 +169,9 @@ impl Term<'_> {
                         progress.applied_at = Some(at);
                     }
                 }
-                rooms_wait = (is_due || rooms_wait) && session.applier.republish_some().await?;
+                if is_due || rooms_wait {
+                    rooms_wait = session.applier.publish(session.applier.queued().await?).await?;
+                }
             }
         };
         tokio::select! { ended = watching => ended, ended = pumping => ended }

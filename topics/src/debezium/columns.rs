@@ -9,7 +9,7 @@ use model::{date_from_epoch_days, parse_date};
 use rust_decimal::Decimal;
 use serde::{
     Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
+    de::{DeserializeSeed, MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
 
@@ -26,11 +26,26 @@ struct OwnScale<'a> {
     value: Text<'a>,
 }
 
-/// Finds the JSON of each of these columns.
-struct Picker<'c>(&'c [Column]);
+/// The JSON of each column that was asked for.
+pub type Picked<'a> = Vec<Option<&'a RawValue>>;
+
+/// Finds these columns in a row, which may be null.
+pub struct Picker<'c>(pub &'c [Column]);
+
+impl<'a> DeserializeSeed<'a> for Picker<'_> {
+    type Value = Option<Picked<'a>>;
+
+    fn deserialize<D: Deserializer<'a>>(self, from: D) -> Result<Self::Value, D::Error> {
+        from.deserialize_any(self)
+    }
+}
 
 impl<'a> Visitor<'a> for Picker<'_> {
-    type Value = Vec<Option<&'a RawValue>>;
+    type Value = Option<Picked<'a>>;
+
+    fn visit_unit<E>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a row")
@@ -43,20 +58,20 @@ impl<'a> Visitor<'a> for Picker<'_> {
                 found[at] = Some(json);
             }
         }
-        Ok(found)
+        Ok(Some(found))
     }
 }
 
-/// Of the first `count` columns.
-pub fn values<'a>(
-    map: &TableMap,
-    shape: &Shape,
-    row: &'a str,
-    count: usize,
-) -> Result<Vec<Value<'a>>> {
-    let found =
-        serde_json::Deserializer::from_str(row).deserialize_map(Picker(&map.columns[..count]))?;
-    let mut values = Vec::with_capacity(count);
+pub fn pick<'a>(columns: &[Column], row: &'a str) -> Result<Option<Picked<'a>>> {
+    Ok(Picker(columns).deserialize(&mut serde_json::Deserializer::from_str(row))?)
+}
+
+pub fn key_values<'a>(map: &TableMap, shape: &Shape, row: &'a str) -> Result<Vec<Value<'a>>> {
+    values(map, shape, pick(map.key_columns(), row)?.context("the row is null")?)
+}
+
+pub fn values<'a>(map: &TableMap, shape: &Shape, found: Picked<'a>) -> Result<Vec<Value<'a>>> {
+    let mut values = Vec::with_capacity(found.len());
     for (at, json) in found.into_iter().enumerate() {
         let json = json.with_context(|| format!("the column {} is missing", map.describe(at)))?;
         values.push(

@@ -1,0 +1,69 @@
+//! What a process has read of hotels and rooms. They rarely change, and every night needs them.
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    time::{Duration, Instant},
+};
+
+/// A hand edit makes no new edition, and a crash may come between a write and its edition.
+const AGE_MAX: Duration = Duration::from_secs(5);
+const BYTES_MAX: usize = 32 << 20;
+
+/// A random number, replaced after every write to a hotel, a room or a keyset. An empty Redis has none.
+pub type Edition = Option<u64>;
+
+/// Values that were each read after `edition` was, and so hold every write before it.
+pub struct Remembered<K, V> {
+    edition: Edition,
+    since: Instant,
+    bytes: usize,
+    values: HashMap<K, V>,
+}
+
+impl<K, V> Default for Remembered<K, V> {
+    fn default() -> Self {
+        Self { edition: None, since: Instant::now(), bytes: 0, values: HashMap::new() }
+    }
+}
+
+impl<K: Hash + Eq, V> Remembered<K, V> {
+    /// What still holds in `edition`.
+    pub fn within(&mut self, edition: Edition) -> &HashMap<K, V> {
+        if self.edition != edition || self.since.elapsed() > AGE_MAX {
+            self.values.clear();
+            (self.edition, self.since, self.bytes) = (edition, Instant::now(), 0);
+        }
+        &self.values
+    }
+
+    /// `edition` was read before `value`, which takes about `bytes` of memory.
+    pub fn keep(&mut self, edition: Edition, key: K, value: V, bytes: usize) {
+        if edition.is_some() && self.edition == edition && self.bytes + bytes <= BYTES_MAX {
+            self.bytes += bytes + size_of::<(K, V)>();
+            self.values.insert(key, value);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kept(seen: Edition, read_in: Edition, bytes: usize, asked_in: Edition) -> bool {
+        let mut remembered = Remembered::default();
+        remembered.within(seen);
+        remembered.keep(read_in, "room", (), bytes);
+        remembered.within(asked_in).contains_key("room")
+    }
+
+    #[test]
+    fn a_value_lasts_only_as_long_as_the_edition_it_was_read_in() {
+        let [one, two] = [Some(1), Some(2)];
+        assert!(kept(one, one, 1, one));
+        assert!(!kept(one, one, 1, two));
+        assert!(!kept(two, one, 1, two), "a slow read from before the change");
+        assert!(!kept(None, None, 1, None));
+        assert!(!kept(one, one, BYTES_MAX + 1, one));
+    }
+}
