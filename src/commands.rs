@@ -45,8 +45,8 @@ pub async fn dispatch(Arguments { config, json, command }: Arguments) -> Result<
         Command::Replay(asked) => return replay::replay(&load()?, asked, output).await,
         Command::TrySupplier(asked) => return suppliers::try_supplier(asked, output).await,
         Command::MockSuppliers { listen } => {
-            let listener = run::bind(listen, "--listen")?;
-            run::serve(listener, simulator::suppliers::routes(), on_signal()?).await?
+            let listener = crate::listen::bind(listen, "--listen")?;
+            crate::listen::serve(listener, simulator::suppliers::routes(), on_signal()?).await?
         }
         Command::Run { roles, suppliers } => run::run(&load()?, roles, &suppliers).await?,
         Command::Runs(listing) => history::runs(&load()?, listing.limit, output).await?,

@@ -3,6 +3,7 @@
 mod arguments;
 mod commands;
 mod demo;
+mod listen;
 mod output;
 mod parts;
 mod settings;

@@ -65,8 +65,9 @@ impl Settings {
     fn parse(text: &str, variables: impl Iterator<Item = (String, String)>) -> Result<Self> {
         let variables = variables
             .filter_map(|(name, value)| Some((name.strip_prefix(PREFIX)?.to_lowercase(), value)));
-        let (overrides, others): (config::Map<_, _>, _) =
-            variables.partition(|(name, _)| name.contains("__"));
+        let (overrides, others): (config::Map<_, _>, _) = variables
+            .filter(|(name, _)| !is_service_link(name))
+            .partition(|(name, _)| name.contains("__"));
         for (name, section) in
             others.keys().flat_map(|name| SECTIONS.map(|section| (name, section)))
         {
@@ -76,8 +77,13 @@ impl Settings {
                 return Err(anyhow!("{PREFIX}{given} needs two underscores: {PREFIX}{meant}"));
             }
         }
-        let config = Config::builder()
-            .add_source(File::from_str(text, FileFormat::Toml))
+        let mut builder = Config::builder().add_source(File::from_str(text, FileFormat::Toml));
+        for (name, list) in overrides.iter().filter(|(name, _)| is_list(name)) {
+            let items: Vec<_> =
+                list.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
+            builder = builder.set_override(name.replace("__", "."), items)?;
+        }
+        let config = builder
             .add_source(Environment::default().separator("__").source(Some(overrides)))
             .build()
             .map_err(without_values)?;
@@ -113,6 +119,16 @@ impl Settings {
     }
 }
 
+/// Kubernetes gives every pod such variables for each Service, and one may be named `lastroom-redis`.
+fn is_service_link(name: &str) -> bool {
+    let is_port = name.ends_with("_port") && !name.ends_with("worker_port");
+    !name.contains("__") && (is_port || name.contains("_service_") || name.contains("_port_"))
+}
+
+fn is_list(name: &str) -> bool {
+    name.ends_with("redis__sentinels") || name.starts_with("tables__") && name.ends_with("__extra")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -133,6 +149,20 @@ mod tests {
     }
 
     #[test]
+    fn a_list_takes_commas_and_kubernetes_own_variables_are_passed_over() {
+        let variables = [
+            ("LASTROOM_REDIS__SENTINELS", "redis://one, redis://two"),
+            ("LASTROOM_TABLES__ROOMS__EXTRA", "View"),
+            ("LASTROOM_REDIS_PORT", "tcp://redis:6379"),
+            ("LASTROOM_REDIS_PORT_6379_TCP_PROTO", "tcp"),
+            ("LASTROOM_SEARCH_SERVICE_HOST", "search"),
+        ];
+        let settings = parse("", &variables).unwrap();
+        assert_eq!(settings.redis.sentinels.len(), 2);
+        assert!(format!("{:?}", settings.tables).contains(r#"extra: ["View"]"#));
+    }
+
+    #[test]
     fn a_mistake_is_named_and_no_password_is_shown() {
         for (text, variable, named) in [
             ("[redis]\nulr = 'redis://:hunter2@h'", None, "ulr"),
@@ -147,6 +177,7 @@ mod tests {
             ("[freshness]\nmax_age = 'soon'", None, "max_age"),
             ("[persuasion.markets.uk]\ntreshold = 3", None, "treshold"),
             ("", Some("LASTROOM_REDIS_URL"), "LASTROOM_REDIS__URL"),
+            ("", Some("LASTROOM_HTTP_WORKER_PORT"), "LASTROOM_HTTP__WORKER_PORT"),
             ("", Some("LASTROOM_REDIS__ULR"), "ulr"),
         ] {
             let variables = Vec::from_iter(variable.map(|name| (name, "redis://:hunter2@h")));

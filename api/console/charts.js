@@ -16,7 +16,7 @@ const text = (x, y, anchor, words) => svg("text", { x, y, "text-anchor": anchor 
 
 /**
  * Times that were not fresh are shaded, and a value that was not known leaves a gap.
- * @param {Point[]} points @param {"mark_age" | "ratio"} key @param {number} topMin @param {(value: number) => string} format
+ * @param {Point[]} points @param {"mark_age_seconds" | "ratio"} key @param {number} topMin @param {(value: number) => string} format
  */
 function overTime(points, key, topMin, format) {
   const [first, last] = [points[0], points.at(-1)];
@@ -70,7 +70,7 @@ function histogram({ count, buckets }) {
 export function showCharts({ history, mark_age_seconds: age, round, time_to_sell: sales }) {
   const [ratio, bound] = [round?.ratio ?? null, round?.upper_bound ?? null];
   show("age-now", age === null ? "no mark" : `applied to ${duration(age)} ago`);
-  show("age-chart", overTime(history, "mark_age", 10, duration));
+  show("age-chart", overTime(history, "mark_age_seconds", 10, duration));
   show("ratio-now", ratio === null || bound === null ? "not measured" : `${percent(ratio)}, at most ${percent(bound)}`);
   show("ratio-chart", overTime(history, "ratio", 0.02, percent));
   show("sales-now", sales.median_seconds === null ? "" : `median ${duration(sales.median_seconds)}`);

@@ -21,13 +21,13 @@ const DEMO_NOTES = {
   "empty-redis": "Emptied. It is filled again from Postgres.",
 };
 
-/** @param {string} tone @param {Pick<Status, "cause" | "headline" | "guests" | "detail" | "next_step">} verdict */
-function showVerdict(tone, { cause, headline, guests, detail, next_step }) {
+/** @param {string} tone @param {Pick<Status, "cause" | "headline" | "guests_see" | "detail" | "next_step">} verdict */
+function showVerdict(tone, { cause, headline, guests_see, detail, next_step }) {
   byId("verdict").dataset.tone = tone;
   document.title = `${headline} · lastroom`;
   show("headline", headline);
   show("cause", cause);
-  show("guests", guests);
+  show("guests", guests_see);
   show("detail", detail);
   show("next-step", ...next_step.split("`").map((part, index) => (index % 2 ? html("kbd", {}, part) : part)));
 }
@@ -37,14 +37,14 @@ export function showOverview(status) {
   document.body.classList.remove("offline");
   showVerdict(status.cause === "healthy" ? "good" : status.fresh ? "warn" : "bad", status);
   byId("demo").hidden = !status.demo;
-  /** @param {Status["hops"][number]} state */
-  const box = ({ hop, broken, lag }) =>
+  /** @param {Status["hops"][number]} hop */
+  const box = ({ hop, broken, state }) =>
     html(
       "li",
       { "data-hop": hop, "data-tone": broken ? "bad" : "good" },
       broken && badge("bad", "here"),
       html("strong", {}, HOP_NAMES[hop] ?? hop),
-      html("small", {}, lag),
+      html("small", {}, state),
     );
   // With direct capture, Kafka is beside the stream and not in it.
   const isDirect = status.hops.every(({ hop }) => hop !== "debezium");
@@ -59,7 +59,7 @@ export function showOffline(error) {
   showVerdict("bad", {
     cause: "",
     headline: "This console has lost lastroom",
-    guests: "What is shown below is out of date.",
+    guests_see: "What is shown below is out of date.",
     detail: reason(error),
     next_step: "Check that the api role is running. This page keeps trying.",
   });

@@ -25,7 +25,7 @@ interface Incident {
 interface Point {
   second: number;
   fresh: boolean;
-  mark_age: number | null;
+  mark_age_seconds: number | null;
   ratio: number | null;
 }
 
@@ -34,10 +34,10 @@ interface Status {
   headline: string;
   detail: string;
   next_step: string;
-  guests: string;
+  guests_see: string;
   fresh: boolean;
   mark_age_seconds: number | null;
-  hops: { hop: string; broken: boolean; lag: string }[];
+  hops: { hop: string; broken: boolean; state: string }[];
   round: { ratio: number | null; upper_bound: number | null } | null;
   incidents: Incident[];
   runs: Run[];

@@ -1,9 +1,6 @@
 //! Availability for guests, from Redis alone.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Instant};
 
 use axum::{
     Json,
@@ -23,7 +20,6 @@ use crate::{
     question::{Parameters, Question},
 };
 
-const REDIS_TIMEOUT: Duration = Duration::from_millis(1500);
 pub const REBUILDING: &str = "the cache is being filled";
 
 #[utoipa::path(get, path = "/v1/hotels/{id}/availability", tag = "availability",
@@ -77,8 +73,8 @@ pub async fn from_redis<T, F>(redis: &Redis, ask: impl FnOnce(Cache) -> F) -> An
 where
     F: Future<Output = anyhow::Result<T>>,
 {
-    let answer = tokio::time::timeout(REDIS_TIMEOUT, async { ask(redis.connect().await?).await });
-    (answer.await.ok().and_then(Result::ok))
+    cache::for_guest(async { ask(redis.connect().await?).await })
+        .await
         .ok_or_else(|| Problem::unavailable("Redis is unreachable"))
 }
 

@@ -5,7 +5,9 @@ use axum::{
     http::{StatusCode, request::Parts},
 };
 use jiff::Timestamp;
-use model::{GUESTS_MAX, Id, Markets, PersuasionRule, Stay, horizon};
+use model::{
+    GUESTS_MAX, Id, Markets, PAGE_HOTELS_DEFAULT, PAGE_HOTELS_MAX, PersuasionRule, Stay, horizon,
+};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -15,10 +17,10 @@ use crate::{
 };
 
 const QUERY_BYTES_MAX: usize = 2048;
-const LIMIT_DEFAULT: u32 = 50;
-const LIMIT_MAX: u32 = 1000;
 
+// A misspelt `market` must not bring the default market's claims.
 #[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Parameters {
     /// The first night.
@@ -71,7 +73,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Question {
             stay: stay.map_err(Problem::bad_request)?,
             guests: number("guests", guests, GUESTS_MAX)?.unwrap_or(0),
             market,
-            limit: number("limit", limit, LIMIT_MAX)?.unwrap_or(LIMIT_DEFAULT) as usize,
+            limit: number("limit", limit, PAGE_HOTELS_MAX)?.unwrap_or(PAGE_HOTELS_DEFAULT) as usize,
             after: cursor.map(|text| Cursor::decode(&text).ok_or_else(bad_cursor)).transpose()?,
         })
     }
@@ -79,12 +81,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Question {
 
 impl Question {
     pub fn rule<'a>(&self, markets: &'a Markets) -> Answer<&'a PersuasionRule> {
-        markets.rule(self.market.as_deref()).ok_or_else(|| {
-            Problem::bad_request(format!(
-                "market is not one of those set up: {:?}",
-                markets.names()
-            ))
-        })
+        markets.rule(self.market.as_deref()).map_err(Problem::bad_request)
     }
 }
 

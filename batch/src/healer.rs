@@ -111,7 +111,7 @@ mod tests {
             sign,
             scope,
             detail,
-            evidence: 1,
+            last_report: 1,
             opened_at,
             last_at,
             closed_at: None,

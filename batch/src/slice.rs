@@ -1,7 +1,7 @@
 //! One slice of a run: walk a little, mend what differs, and wait until Redis has it.
 
 mod delivery;
-mod evidence;
+mod incidents;
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use source::{Fence, Mode, Run, RunStatus, Tally, Trigger, Work};
 use tokio::time::Instant;
 use topics::Publisher;
 
-use self::{delivery::Delivery, evidence::Start};
+use self::{delivery::Delivery, incidents::Start};
 use crate::{
     Batch,
     audit::confirm,
@@ -142,7 +142,7 @@ impl Slice<'_> {
                 if run.request.scope() == Some(&model::Scope::All) {
                     run.tally.rows_estimated = Some(batch.source.estimate_rows().await?);
                 }
-                evidence::start(batch, walk.cache, run).await?
+                incidents::start(batch, walk.cache, run).await?
             }
         };
         let start = self.place.start.insert(start);
@@ -167,7 +167,7 @@ impl Slice<'_> {
                     .differences
                     .iter()
                     .for_each(|seen| AUDIT_DIFFERENCES.with([seen.fault.into()]).increment(1));
-                evidence::report_drift(self.batch, &confirmed.differences).await?;
+                incidents::report_drift(self.batch, &confirmed.differences).await?;
             }
             suspects =
                 confirmed.differences.into_iter().map(|difference| difference.target).collect();

@@ -36,7 +36,7 @@ async fn time(
             let [own, redis, broker] = processes.map(Usage::of);
             return anyhow::Ok((done, Instant::now(), [own?, redis?, broker?]));
         }
-        ensure!(called.elapsed() < PATIENCE * 2, "only {done} of {events} events were done");
+        ensure!(called.elapsed() < PATIENCE, "only {done} of {events} events were done");
         tokio::time::sleep(POLL_PERIOD).await;
     };
     let (early, began, before) = await_count(1.0).await?;

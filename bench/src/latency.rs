@@ -94,10 +94,14 @@ async fn play_to_streams(streams: &mut Streams, tape: &mut Tape) -> Result<[f64;
 
 /// With no replay, and then during each kind. The batch role is a process of its own.
 async fn play_to_lastroom(pipeline: &Pipeline, tape: &mut Tape) -> Result<Vec<[f64; 2]>> {
-    let (speed, batch) = (pipeline.start("speed").await?, pipeline.start("batch").await?);
+    let speed = pipeline.start("speed").await?;
     let (port, from) = (pipeline.redis.port, Pipeline::day(REPLAY_FROM_DAY));
     tape.play(1, port, LASTROOM).await?;
     lastroom::await_idle(pipeline).await?;
+    // The pauses between plays call for an audit, which would bring the rest of the tape early.
+    pipeline.sql("delete from lastroom.incidents").await?;
+    let batch = pipeline.start("batch").await?;
+    pipeline.await_mark().await?;
     let mut times = vec![tape.play(SECONDS, port, LASTROOM).await?];
     for (_, flags) in REPLAYS {
         let playing = async {

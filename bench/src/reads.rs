@@ -18,7 +18,7 @@ const ROUTES: [(&str, u32, usize); 2] = [("hotels", HOTELS, 10_000), ("cities", 
 const ANSWERS_COMPARED: usize = 200;
 
 pub async fn measure(pipeline: &Pipeline) -> Result<Vec<Figure>> {
-    let speed = pipeline.start("speed").await?;
+    let speed = pipeline.start("speed,batch").await?;
     let (api, reference) = (pipeline.start("api").await?, pipeline.start("hotels-api").await?);
     pipeline.await_cause("healthy").await?;
     let (client, ports) =

@@ -14,6 +14,7 @@ use crate::{Cache, Held, Remembered, read};
 
 /// Answers within this time share one read of the trust record, and allow for its age.
 const TRUST_SHARED_FOR_MAX: Duration = Duration::from_millis(10);
+const GUEST_WAIT_MAX: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -48,6 +49,11 @@ pub struct Served {
 pub(crate) struct Shared {
     trust: tokio::sync::Mutex<Option<(Instant, Arc<Held>)>>,
     hotels: Mutex<Remembered<Place, Arc<[HotelStock]>>>,
+}
+
+/// None if Redis fails, or keeps a guest waiting.
+pub async fn for_guest<T>(read: impl Future<Output = Result<T>>) -> Option<T> {
+    tokio::time::timeout(GUEST_WAIT_MAX, read).await.ok()?.ok()
 }
 
 impl Cache {

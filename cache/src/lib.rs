@@ -5,8 +5,10 @@
 
 mod answers;
 mod apply;
+mod checkpoints;
 mod connection;
 mod entry;
+mod instances;
 mod keys;
 mod link;
 mod outbox;
@@ -14,16 +16,19 @@ pub mod read;
 mod redis_store;
 mod remembered;
 pub mod republish;
-mod state;
+mod server;
 mod store;
 mod survey;
+mod trust;
 mod write_call;
 
-pub use answers::{Freshness, Place, Served};
+pub use answers::{Freshness, Place, Served, for_guest};
 pub use apply::{Applied, apply};
+pub use checkpoints::Checkpointed;
 pub use connection::{Cache, Redis, Settings};
 pub use entry::Entry;
 pub use keys::{Cell, Field, Hash};
 pub use remembered::{Edition, Remembered};
-pub use state::{Checkpointed, Held, Server};
+pub use server::Server;
 pub use store::{Action, Bytes, Store, Write};
+pub use trust::Held;

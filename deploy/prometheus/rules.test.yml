@@ -181,15 +181,15 @@ tests:
   - name: a driver without RabbitMQ
     interval: 1m
     input_series:
-      - {series: 'lastroom_broker_up{job="lastroom", instance="a", user="search"}', values: 1 1 1 1}
-      - {series: 'lastroom_broker_up{job="lastroom", instance="b", user="one"}', values: 1 0 0 0}
+      - {series: 'lastroom_rabbitmq_up{job="lastroom", instance="a", role="search"}', values: 1 1 1 1}
+      - {series: 'lastroom_rabbitmq_up{job="lastroom", instance="b", role="driver", supplier="one"}', values: 1 0 0 0}
     promql_expr_test:
-      - expr: ALERTS{alertstate="firing", alertname="LastroomBrokerDown"}
+      - expr: ALERTS{alertstate="firing", alertname="LastroomRabbitMQDown"}
         eval_time: 1m
         exp_samples: []
-      - expr: ALERTS{alertstate="firing", alertname="LastroomBrokerDown"}
+      - expr: ALERTS{alertstate="firing", alertname="LastroomRabbitMQDown"}
         eval_time: 2m
-        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomBrokerDown", job="lastroom", severity="page"}'}]
+        exp_samples: [{value: 1, labels: 'ALERTS{alertstate="firing", alertname="LastroomRabbitMQDown", job="lastroom", severity="page"}'}]
 
   - name: searches refused
     interval: 1m

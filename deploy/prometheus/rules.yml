@@ -106,13 +106,13 @@ groups:
           summary: Over a quarter of the calls to {{ $labels.supplier }} fail or time out
           runbook: docs/runbooks.md#lastroomsupplierfailing
 
-      - alert: LastroomBrokerDown
-        expr: min by (job) (lastroom_broker_up) == 0
+      - alert: LastroomRabbitMQDown
+        expr: min by (job) (lastroom_rabbitmq_up) == 0
         for: 1m
         labels: {severity: page}
         annotations:
           summary: An orchestrator or a driver cannot reach RabbitMQ
-          runbook: docs/runbooks.md#lastroombrokerdown
+          runbook: docs/runbooks.md#lastroomrabbitmqdown
 
       - alert: LastroomSearchesRefused
         expr: >-

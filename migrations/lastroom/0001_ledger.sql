@@ -18,15 +18,15 @@ create table lastroom.epochs (
     began_at timestamptz not null default now()
 );
 
--- Rises with every report, so that a repair can tell evidence that came after it began.
-create sequence lastroom.evidence;
+-- Rises with every report, so that a repair can tell one that came after it began.
+create sequence lastroom.reports;
 
 create table lastroom.incidents (
     id bigint generated always as identity primary key,
     sign text not null,
     scope jsonb not null,
     detail text not null,
-    evidence bigint not null default nextval('lastroom.evidence'),
+    last_report bigint not null default nextval('lastroom.reports'),
     opened_at timestamptz not null default now(),
     last_at timestamptz not null default now(),
     closed_at timestamptz,

@@ -37,3 +37,7 @@ pub use sighting::{Sighting, time_to_sell};
 pub use stay::{GUESTS_MAX, STAY_NIGHTS_MAX, Stay, StayError};
 pub use trust::{DOUBTED_SCOPES_MAX, Trust};
 pub use version::Version;
+
+/// Hotels on a page of a city or of a search.
+pub const PAGE_HOTELS_DEFAULT: u32 = 50;
+pub const PAGE_HOTELS_MAX: u32 = 1000;

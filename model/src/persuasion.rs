@@ -101,9 +101,10 @@ impl TryFrom<Written> for Markets {
 }
 
 impl Markets {
-    /// None for an unknown market, which must not be shown claims that it may forbid.
-    pub fn rule(&self, market: Option<&str>) -> Option<&PersuasionRule> {
-        market.map_or(Some(&self.default), |name| self.named.get(&name.to_lowercase()))
+    /// Fails for an unknown market, which must not be shown claims that it may forbid.
+    pub fn rule(&self, market: Option<&str>) -> Result<&PersuasionRule, String> {
+        let rule = market.map_or(Some(&self.default), |name| self.named.get(&name.to_lowercase()));
+        rule.ok_or_else(|| format!("market is not one of those set up: {:?}", self.names()))
     }
 
     pub fn names(&self) -> Vec<&str> {
@@ -133,7 +134,7 @@ mod tests {
         assert_eq!(text(None, 3).unwrap(), "Only 3 rooms left at this price on our site");
         assert_eq!(text(Some("de"), 2).unwrap(), "Nur noch 2");
         assert_eq!([text(Some("de"), 4), text(Some("UK"), 1)], [None, None]);
-        assert!(text(Some("in"), 8).is_some() && markets.rule(Some("fr")).is_none());
+        assert!(text(Some("in"), 8).is_some() && markets.rule(Some("fr")).is_err());
         assert_eq!(markets.low_count(), 8);
     }
 

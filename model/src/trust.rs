@@ -15,7 +15,7 @@ const CLOCK_STEP_MAX: SignedDuration = SignedDuration::from_secs(1);
 pub struct Trust {
     /// The stream has been applied up to this moment, on Redis's clock.
     pub mark: Option<Timestamp>,
-    /// While everything is in doubt: the number of the latest evidence for that.
+    /// While everything is in doubt: the number of the latest report of that.
     pub loss: Option<i64>,
     pub doubts: BTreeSet<Scope>,
     /// The cache was found empty and has not been filled yet.

@@ -60,9 +60,9 @@ fn scope(mismatch: &Mismatch, all: &[&Mismatch], history: &History) -> Scope {
 }
 
 fn detail(round: &Round, example: &Mismatch) -> String {
-    let Mismatch { room_id, date, cached, source, .. } = example;
+    let Mismatch { room_id, stay_date, cached, source, .. } = example;
     format!(
-        "{} of {} checks differ, such as room {room_id} on {date}: cached {cached}, source {source}",
+        "{} of {} checks differ, such as room {room_id} on {stay_date}: cached {cached}, source {source}",
         round.mismatches.len(),
         round.checked
     )

@@ -115,7 +115,7 @@ fn judge(probe: &Probe, cached: Option<&View>, source: Option<&View>, low_count:
         hotel_id: probe.hotel.clone(),
         city_id: city,
         room_id: probe.room.clone(),
-        date: probe.date,
+        stay_date: probe.date,
         kind: Harm::of(shown, real, low_count),
         cached: in_words(cached),
         source: in_words(source),

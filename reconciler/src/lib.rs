@@ -27,7 +27,7 @@ use source::{Ledger, Source};
 pub use self::{
     hotels_api::HotelsApiSettings,
     oracle::Oracle,
-    round::{Mismatch, ROUND_STATE, Round},
+    round::{Mismatch, ROUND_STATE, Round, SAMPLED_STATE},
 };
 
 /// After a round in which nothing could be checked, the next comes at least this soon.
@@ -100,6 +100,9 @@ impl Reconciler {
         let round = self.round().await?;
         publish(&round);
         self.ledger.set_state(ROUND_STATE, &round.abridged()).await?;
+        if round.checked > 0 {
+            self.ledger.set_state(SAMPLED_STATE, &round.at).await?;
+        }
         if !round.mismatches.is_empty() {
             let repaired = self.ledger.repaired_scopes(RECURRENCE_PERIOD).await?;
             let history = blame::History {

@@ -8,6 +8,8 @@ use crate::check::{Checked, Outcome};
 
 /// The name under which the latest round is kept in Postgres.
 pub const ROUND_STATE: &str = "round";
+/// Likewise, the time of the latest round in which any check ran.
+pub const SAMPLED_STATE: &str = "sampled_at";
 const MISMATCHES_KEPT_MAX: usize = 10;
 /// The normal distribution's one-sided 95% point.
 const Z: f64 = 1.644_853_627;
@@ -18,7 +20,7 @@ pub struct Mismatch {
     /// None if the hotels API does not say.
     pub city_id: Option<Id>,
     pub room_id: Id,
-    pub date: Date,
+    pub stay_date: Date,
     pub kind: Harm,
     pub cached: String,
     pub source: String,
@@ -91,7 +93,7 @@ pub(crate) mod tests {
             hotel_id: hotel.into(),
             city_id: Some(city.into()),
             room_id: 1.into(),
-            date: Date::ZERO,
+            stay_date: Date::ZERO,
             kind: Harm::Other,
             cached: String::new(),
             source: String::new(),

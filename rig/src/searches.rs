@@ -64,7 +64,8 @@ impl Pipeline {
 
 impl Instance {
     pub async fn await_broker(&self, user: &str, is_up: bool) -> Result<()> {
-        let series = format!("lastroom_broker_up{{user=\"{user}\"}}");
+        let (role, supplier) = if user == "search" { (user, "") } else { ("driver", user) };
+        let series = format!("lastroom_rabbitmq_up{{role=\"{role}\",supplier=\"{supplier}\"}}");
         self.await_metric(&series, |up| (up == 1.0) == is_up).await
     }
 

@@ -19,7 +19,7 @@ use crate::{Question, Settings, State};
 pub const FORMAT: u32 = 1;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const HEARTBEAT_SECONDS: u16 = 10;
-/// Part of each queue's declaration, so a change needs queues of another name.
+/// Part of each queue's declaration, so a change needs another [`FORMAT`].
 const QUEUE_TASKS_MAX: i64 = 5000;
 const QUEUE_BYTES_MAX: i64 = 64_000_000;
 
@@ -69,7 +69,7 @@ impl Broker {
     /// Returns the name of the supplier's queue. A full one refuses tasks.
     pub async fn declare(&self, channel: &Channel, supplier: &str) -> Result<String> {
         let (name, mut bounds) =
-            (format!("{}.tasks.{supplier}", self.prefix), FieldTable::default());
+            (format!("{}.tasks.{FORMAT}.{supplier}", self.prefix), FieldTable::default());
         for (argument, value) in [
             ("x-queue-type", AMQPValue::LongString("classic".into())),
             ("x-overflow", AMQPValue::LongString("reject-publish".into())),

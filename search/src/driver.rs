@@ -15,7 +15,7 @@ use lapin::{BasicProperties, Channel, message::Delivery};
 use model::Id;
 use service::{
     Shutdown,
-    metrics::{BROKER_UP, TASK_FAILURES},
+    metrics::{RABBITMQ_UP, TASK_FAILURES},
 };
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::task::TaskTracker;
@@ -83,7 +83,7 @@ impl<S: Supplier> Driver<S> {
     pub async fn run(self, shutdown: Shutdown) {
         let driver = Arc::new(self);
         service::persist("driver", || async {
-            BROKER_UP.with([driver.name]).set(0);
+            RABBITMQ_UP.with(["driver", driver.name]).set(0);
             if shutdown.is_cancelled() { Ok(()) } else { driver.consume(&shutdown).await }
         })
         .await
@@ -99,7 +99,7 @@ impl<S: Supplier> Driver<S> {
         let mut deliveries = channel
             .basic_consume(queue.into(), "".into(), Default::default(), Default::default())
             .await?;
-        BROKER_UP.with([self.name]).set(1);
+        RABBITMQ_UP.with(["driver", self.name]).set(1);
 
         let (under_way, mut is_draining) = (TaskTracker::new(), false);
         loop {

@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
-use model::{HotelAnswer, Id, Persuasion, PersuasionRule, Status};
+use model::{
+    HotelAnswer, Id, PAGE_HOTELS_DEFAULT, PAGE_HOTELS_MAX, Persuasion, PersuasionRule, Status,
+};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -11,8 +13,6 @@ use utoipa::{IntoParams, ToSchema};
 use crate::{Offer, State, money::Rates, offer::Outcome};
 
 pub const OWN_SUPPLIER: &str = "lastroom";
-const LIMIT_DEFAULT: usize = 50;
-const LIMIT_MAX: usize = 1000;
 
 /// Which part of a search's results to show.
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]
@@ -37,7 +37,7 @@ pub struct View {
     pub supplier: Option<String>,
     /// Hotels on a page, 50 if absent.
     #[param(minimum = 1, maximum = 1000)]
-    pub limit: Option<usize>,
+    pub limit: Option<u32>,
     pub offset: usize,
 }
 
@@ -113,8 +113,8 @@ pub(crate) struct Merger<'a> {
 
 impl View {
     pub fn check(&self) -> Result<(), String> {
-        let fits = self.limit.is_none_or(|limit| (1..=LIMIT_MAX).contains(&limit));
-        fits.then_some(()).ok_or(format!("limit must be a number from 1 to {LIMIT_MAX}"))
+        let fits = self.limit.is_none_or(|limit| (1..=PAGE_HOTELS_MAX).contains(&limit));
+        fits.then_some(()).ok_or(format!("limit must be a number from 1 to {PAGE_HOTELS_MAX}"))
     }
 
     fn admits(&self, Ranked { supplier, offer, all_in, .. }: &Ranked) -> bool {
@@ -181,7 +181,7 @@ impl Merger<'_> {
             hotels: hotels
                 .into_iter()
                 .skip(view.offset)
-                .take(view.limit.unwrap_or(LIMIT_DEFAULT))
+                .take(view.limit.unwrap_or(PAGE_HOTELS_DEFAULT) as usize)
                 .collect(),
         }
     }

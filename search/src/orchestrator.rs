@@ -13,7 +13,7 @@ use model::{Markets, PersuasionRule};
 use serde_json::json;
 use service::{
     Shutdown,
-    metrics::{SEARCH_CALL_SECONDS, SEARCH_CALLS, SEARCHES},
+    metrics::{SEARCH_CALL_SECONDS, SEARCHES, SUPPLIER_LOOKUPS},
 };
 use sha2::{Digest, Sha256};
 use tokio::{
@@ -31,7 +31,6 @@ use crate::{
     supplier::File,
 };
 
-const REDIS_TIMEOUT: Duration = Duration::from_millis(1500);
 /// Searches being opened or merged at once. The line for these places shows an overload early.
 const AT_WORK_MAX: usize = 32;
 /// A new search gives up its place in line soon, so that those under way can finish.
@@ -86,7 +85,7 @@ pub enum Until {
 }
 
 async fn from_redis<T>(read: impl Future<Output = Result<T>>) -> Result<T, Refusal> {
-    timeout(REDIS_TIMEOUT, read).await.ok().and_then(Result::ok).ok_or(Refusal::NoRedis)
+    cache::for_guest(read).await.ok_or(Refusal::NoRedis)
 }
 
 fn permit(of: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit, Refusal> {
@@ -185,7 +184,7 @@ impl Orchestrator {
 
         let mut sent = Vec::new();
         for ((supplier, ask), call) in asks.into_iter().zip(&search.calls) {
-            SEARCH_CALLS.with([supplier, call.origin.into()]).increment(1);
+            SUPPLIER_LOOKUPS.with([supplier, call.origin.into()]).increment(1);
             if call.origin == Origin::New {
                 let (call, question, hotels) =
                     (call.call.clone(), question.clone(), hotels.clone());
@@ -213,10 +212,7 @@ impl Orchestrator {
     }
 
     fn rule(&self, question: &Question) -> Result<&PersuasionRule, Refusal> {
-        self.markets.rule(question.market.as_deref()).ok_or_else(|| {
-            let names = self.markets.names();
-            Refusal::BadQuestion(format!("market is not one of those set up: {names:?}"))
-        })
+        self.markets.rule(question.market.as_deref()).map_err(Refusal::BadQuestion)
     }
 }
 

@@ -94,14 +94,14 @@ catalogue! {
     LAG: Gauge "lastroom_lag_records" ["input"]
         "Records in Kafka that Redis does not have yet.";
     SLOT_RETAINED: Gauge "lastroom_slot_retained_bytes" []
-        "WAL that Postgres keeps for the connector's slot. NaN without a slot.";
+        "WAL that Postgres keeps for the replication slot. NaN without a slot.";
     SERVER_UP: Gauge "lastroom_server_up" ["server"]
         "1 if this instance reached the server on its last look, else 0.";
     REDIS_EVICTS: Gauge "lastroom_redis_may_evict" []
         "1 if Redis has an eviction policy other than noeviction.";
     OPEN_INCIDENTS: Gauge "lastroom_open_incidents" ["class"]
         "Incidents that wait for a repair.";
-    AWAITING_PERSON: Gauge "lastroom_awaiting_confirmation" ["what"]
+    AWAITING_PERSON: Gauge "lastroom_awaiting_confirmation" ["cause"]
         "1 while a mass deletion or a different database waits for a person.";
     LAST_SUCCESS: Gauge "lastroom_last_success_timestamp_seconds" ["net"]
         "When the scheduled window, the rolling audit or a sample last succeeded. 0 if none has.";
@@ -139,7 +139,7 @@ catalogue! {
         "Confirmed mismatches, by their harm.";
     MISMATCH_RATIO: Gauge "lastroom_mismatch_ratio" []
         "Share of the last round's uniform sample that was wrong. NaN if no check could run.";
-    MISMATCH_BOUND: Gauge "lastroom_mismatch_ratio_upper_bound" []
+    MISMATCH_BOUND: Gauge "lastroom_mismatch_upper_bound_ratio" []
         "The ratio over the whole cache is below this with 95% confidence (Wilson, one-sided).";
     HOTELS_API_UP: Gauge "lastroom_hotels_api_up" []
         "1 if the hotels API answered every request of the last round, else 0.";
@@ -147,11 +147,11 @@ catalogue! {
         "From the reopening of a sold-out night to its next sell-out, by commit times.";
     EVIDENCE_OVERFLOWS: Counter "lastroom_evidence_overflows_total" []
         "Batches that pushed older changes to low counts out of Redis before Postgres had them.";
-    REQUESTS: Histogram(LATENCIES) "lastroom_http_request_seconds" ["route", "status"]
+    REQUESTS: Histogram(LATENCIES) "lastroom_availability_request_seconds" ["route", "status"]
         "Time to answer an availability request.";
     SEARCHES: Counter "lastroom_searches_total" ["outcome"]
         "Searches that were started, or refused for overload or an absent Redis.";
-    SEARCH_CALLS: Counter "lastroom_supplier_calls_total" ["supplier", "origin"]
+    SUPPLIER_LOOKUPS: Counter "lastroom_supplier_lookups_total" ["supplier", "origin"]
         "Searches' needs of a supplier: new, joined to a call under way, or cached.";
     SEARCH_CALL_SECONDS: Histogram(LATENCIES) "lastroom_supplier_call_seconds" ["supplier", "state"]
         "From sending a task to its end, by the state that it ended in.";
@@ -159,7 +159,7 @@ catalogue! {
         "1 while this driver leaves the supplier alone, after failures or throttling.";
     OFFERS_SKIPPED: Counter "lastroom_offers_skipped_total" ["supplier"]
         "Offers and hotels that a supplier sent and its mapping left out.";
-    BROKER_UP: Gauge "lastroom_broker_up" ["user"]
+    RABBITMQ_UP: Gauge "lastroom_rabbitmq_up" ["role", "supplier"]
         "1 while the orchestrator (search), or a supplier's driver, is connected to RabbitMQ.";
     TASK_FAILURES: Counter "lastroom_task_failures_total" ["task"]
         "Failures of a background task, each followed by a retry.";

@@ -40,7 +40,7 @@ fn round_in_words(round: &Round) -> String {
         let rows = round.mismatches.iter().map(|found| {
             let (cached, source) = (found.cached.clone(), found.source.clone());
             let (hotel, room) = (found.hotel_id.to_string(), found.room_id.to_string());
-            [hotel, room, found.date.to_string(), found.kind.to_string(), cached, source]
+            [hotel, room, found.stay_date.to_string(), found.kind.to_string(), cached, source]
         });
         text += if round.stalled { STALLED } else { "" };
         text +=

@@ -92,7 +92,7 @@ fn held_then(Evidence { hotel_id, at, vouched, low_count, counts }: &Evidence) -
     let rows = counts.iter().map(|count| {
         [
             count.room_id.to_string(),
-            count.date.to_string(),
+            count.stay_date.to_string(),
             count.rooms_left.to_string(),
             format!("{:.3}", count.since),
             count.version.to_string(),

@@ -1,8 +1,8 @@
 //! `lastroom run`: starts the roles, and stops them all when one ends or a signal comes.
 
-use std::{net::SocketAddr, time::Duration};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use api::Api;
 use axum::Router;
 use cache::Redis;
@@ -12,20 +12,15 @@ use service::{
     Shutdown,
     metrics::{CATALOGUE, Kind},
 };
-use tokio::{
-    net::{TcpListener, TcpSocket},
-    sync::watch,
-    task::JoinSet,
-    time::sleep,
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+
+use crate::{
+    arguments::Role,
+    demo,
+    listen::{bind, bind_worker, serve},
+    settings::Settings,
 };
 
-use crate::{arguments::Role, demo, settings::Settings};
-
-/// How many processes without the api role can share a host.
-const WORKER_PORTS_MAX: u16 = 32;
-/// Connections not yet accepted. The usual 128 drops some of a burst, which then wait a second.
-const BACKLOG_MAX: u32 = 4096;
-const REQUEST_DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
 const METRICS_UPKEEP_PERIOD: Duration = Duration::from_secs(5);
 
 pub async fn run(settings: &Settings, mut roles: Vec<Role>, suppliers: &[String]) -> Result<()> {
@@ -134,39 +129,6 @@ fn install_metrics() -> Result<PrometheusHandle> {
     let handle = builder.install_recorder()?;
     service::metrics::describe();
     Ok(handle)
-}
-
-pub fn bind(address: SocketAddr, setting: &str) -> Result<TcpListener> {
-    let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG_MAX)
-    };
-    listen().with_context(|| format!("cannot listen on {address} ({setting})"))
-}
-
-async fn bind_worker(http: &api::Settings) -> Result<TcpListener> {
-    for port in (http.worker_port..=u16::MAX).take(WORKER_PORTS_MAX.into()) {
-        if let Ok(listener) = TcpListener::bind((http.listen.ip(), port)).await {
-            return Ok(listener);
-        }
-    }
-    bail!(
-        "none of the {WORKER_PORTS_MAX} ports from {} is free (http.worker_port)",
-        http.worker_port
-    )
-}
-
-pub async fn serve(listener: TcpListener, routes: Router, shutdown: Shutdown) -> Result<()> {
-    let listener =
-        axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
-    let server =
-        axum::serve(listener, routes).with_graceful_shutdown(shutdown.clone().cancelled_owned());
-    tokio::select! {
-        ended = server => Ok(ended?),
-        () = async { shutdown.cancelled().await; sleep(REQUEST_DRAIN_TIMEOUT).await } => Ok(()),
-    }
 }
 
 async fn infallible(role: impl Future<Output = ()>) -> Result<()> {

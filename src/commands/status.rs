@@ -15,12 +15,16 @@ pub async fn status(settings: &Settings, output: Output) -> Result<Finding> {
     Ok(Finding::fine_if(status.diagnosis.cause == Cause::Healthy))
 }
 
-fn in_words(Status { diagnosis, guests, hops, .. }: &Status) -> String {
+fn in_words(Status { diagnosis, guests_see, hops, .. }: &Status) -> String {
     let hops = hops.iter().map(|state| {
-        [state.hop.to_string(), state.lag.clone(), if state.broken { "<- here" } else { "" }.into()]
+        [
+            state.hop.to_string(),
+            state.state.clone(),
+            if state.broken { "<- here" } else { "" }.into(),
+        ]
     });
     format!(
-        "{} ({}): {}\n{guests}\n\n{}\n\nNext: {}",
+        "{} ({}): {}\n{guests_see}\n\n{}\n\nNext: {}",
         diagnosis.headline,
         diagnosis.cause,
         inert(&diagnosis.detail),

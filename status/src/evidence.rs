@@ -36,7 +36,7 @@ pub enum Vouched {
 #[derive(Debug, Serialize)]
 pub struct HeldCount {
     pub room_id: Id,
-    pub date: Date,
+    pub stay_date: Date,
     pub rooms_left: u32,
     /// When Redis got it.
     pub since: Timestamp,
@@ -60,7 +60,7 @@ impl Observer {
             Some(HeldCount {
                 rooms_left: sighting.rooms_left.filter(|left| *left <= self.low_count)?,
                 room_id: sighting.room_id,
-                date: sighting.stay_date,
+                stay_date: sighting.stay_date,
                 since: count.at,
                 version: sighting.version,
                 writer: sighting.version.writer(),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use cache::{Held, Server};
 use jiff::Timestamp;
 use model::{Offsets, Trust};
-use reconciler::{ROUND_STATE, Round};
+use reconciler::{ROUND_STATE, Round, SAMPLED_STATE};
 use source::{Incident, Ledger, Run, Slot, Trigger};
 use speed::mark::{CAPTURE_STATE, CHAIN_STATE, Chain};
 use tokio::time::{sleep, timeout};
@@ -55,6 +55,7 @@ pub struct PostgresFacts {
     pub recent_runs: Vec<Run>,
     pub last_window: Option<Timestamp>,
     pub last_audit: Option<Timestamp>,
+    pub last_sample: Option<Timestamp>,
     pub recurring_scopes: usize,
     pub times_to_sell: Vec<f64>,
 }
@@ -116,6 +117,7 @@ impl Observer {
             recent_runs: ledger.runs(RECENT_MAX).await?,
             last_window: finished(ledger.last_success(Trigger::Schedule).await?),
             last_audit: finished(ledger.last_success(Trigger::Rolling).await?),
+            last_sample: ledger.state(SAMPLED_STATE).await?,
             recurring_scopes: repaired.iter().filter(|(_, n)| *n >= RECURRENCES_MIN).count(),
             times_to_sell: ledger.times_to_sell().await?,
         })

@@ -7,6 +7,7 @@ mod diagnosis;
 mod evidence;
 mod explain;
 mod facts;
+mod metrics;
 mod report;
 mod watch;
 

@@ -23,7 +23,7 @@ pub struct Status {
     /// The mark is young and no loss is open. Single hotels may still be in doubt.
     pub fresh: bool,
     /// What guests see, in words.
-    pub guests: &'static str,
+    pub guests_see: &'static str,
     pub mark_age_seconds: Option<f64>,
     pub hops: Vec<HopState>,
     pub round: Option<Round>,
@@ -36,7 +36,7 @@ pub struct Status {
 pub struct HopState {
     pub hop: Hop,
     pub broken: bool,
-    pub lag: String,
+    pub state: String,
 }
 
 /// The latest sales of a last room.
@@ -65,14 +65,14 @@ impl Status {
         let hop = |hop: &Hop| HopState {
             hop: *hop,
             broken: diagnosis.hop == Some(*hop),
-            lag: lag(*hop, facts, mark_age).unwrap_or_else(|| "unknown".into()),
+            state: state(*hop, facts, mark_age).unwrap_or_else(|| "unknown".into()),
         };
         let unfinished = postgres.unfinished.iter();
         let finished = postgres.recent_runs.iter().filter(|run| run.finished_at.is_some());
         Self {
             at: Timestamp::now(),
             fresh,
-            guests: match trust {
+            guests_see: match trust {
                 _ if redis.is_none() => "Guests get no availability: every request is a 503.",
                 Some((trust, _)) if fresh && trust.doubts.is_empty() => {
                     "Guests see current counts, with persuasions."
@@ -102,7 +102,7 @@ impl Status {
     }
 }
 
-fn lag(hop: Hop, facts: &Facts, mark_age: Option<Duration>) -> Option<String> {
+fn state(hop: Hop, facts: &Facts, mark_age: Option<Duration>) -> Option<String> {
     let (redis, postgres) = (facts.redis.as_ref().ok(), facts.postgres.as_ref().ok());
     let age = |at: Timestamp| Some(redis?.now.duration_since(at).as_secs_f64().max(0.0));
     Some(match hop {

@@ -114,6 +114,7 @@ async fn a_bad_request_gets_a_problem_that_names_its_cause() -> Result<()> {
             (format!("{stay}&guests=0"), 400, "guests must be"),
             (format!("{stay}&limit=1001"), 400, "limit must be"),
             (format!("{stay}&cursor=x"), 400, "cursor is not"),
+            (format!("{stay}&markt=de"), 400, "markt"),
             (format!("{stay}&market=mars"), 400, "market is not"),
             (format!("{stay}&x={}", "y".repeat(3000)), 414, "longer than"),
             (stay.clone(), 503, "being filled"),

@@ -19,7 +19,7 @@ struct Correction<R> {
     table: Table,
     id: Id,
     #[serde(skip_serializing_if = "Option::is_none")]
-    date: Option<Date>,
+    stay_date: Option<Date>,
     version: Version,
     /// Null deletes the row. It must be there, so that a slip deletes nothing.
     row: R,
@@ -36,7 +36,7 @@ pub fn encode(instruction: &Instruction) -> Outgoing {
                 format: FORMAT_VERSION,
                 table: key.table(),
                 id: key.id().clone(),
-                date: key.date(),
+                stay_date: key.date(),
                 version: *version,
                 row,
                 replaces: origin.replaces().cloned(),
@@ -59,8 +59,8 @@ pub fn decode(value: &[u8]) -> Result<Instruction> {
             return Ok(Instruction::Discard(discard));
         }
     }
-    let Correction { table, id, date, version, row, replaces, .. } = correction?;
-    let (key, row) = match (table, date) {
+    let Correction { table, id, stay_date, version, row, replaces, .. } = correction?;
+    let (key, row) = match (table, stay_date) {
         (Table::Hotels, None) => {
             (Key::Hotel(id), serde_json::from_str::<Option<_>>(row.get())?.map(Row::Hotel))
         }
@@ -70,7 +70,7 @@ pub fn decode(value: &[u8]) -> Result<Instruction> {
         (Table::Inventory, Some(date)) => {
             (Key::Night(id, date), serde_json::from_str::<Option<_>>(row.get())?.map(Row::Night))
         }
-        _ => bail!("a correction has a date if, and only if, its table is inventory"),
+        _ => bail!("a correction has a stay_date if, and only if, its table is inventory"),
     };
     Ok(Instruction::Change(Change { key, row, version, origin: Origin::Correction { replaces } }))
 }
@@ -79,7 +79,7 @@ pub fn decode(value: &[u8]) -> Result<Instruction> {
 mod tests {
     use super::*;
 
-    const NIGHT: &str = r#"{"format":1,"table":"inventory","id":"71","date":"2028-02-29","version":"1.4375a28","row":{"available":-1,"price":"12999.50","currency":"INR","closed":false}}"#;
+    const NIGHT: &str = r#"{"format":1,"table":"inventory","id":"71","stay_date":"2028-02-29","version":"1.4375a28","row":{"available":-1,"price":"12999.50","currency":"INR","closed":false}}"#;
 
     #[test]
     fn each_kind_of_message_is_written_as_it_is_read() {
@@ -97,7 +97,7 @@ mod tests {
         for (from, to, reason) in [
             (r#""format":1"#, r#""format":2"#, "format 2"),
             (r#""row""#, r#""rows""#, "missing field `row`"),
-            (r#""date":"2028-02-29","#, "", "has a date"),
+            (r#""stay_date":"2028-02-29","#, "", "has a stay_date"),
         ] {
             let error = decode(NIGHT.replace(from, to).as_bytes()).unwrap_err();
             assert!(format!("{error:#}").contains(reason), "{error:#}");

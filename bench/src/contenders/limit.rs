@@ -1,13 +1,13 @@
 //! The most that a consumer can do here: it decodes nothing, makes one pipelined `HSET` for each
 //! record, and forwards the record.
 
-use std::{sync::mpsc, thread, time::Duration};
+use std::{sync::mpsc, thread};
 
 use anyhow::{Context, Result, ensure};
 use rdkafka::{
     Message,
     consumer::BaseConsumer,
-    producer::{BaseProducer, BaseRecord, Producer},
+    producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer},
 };
 use rig::{PATIENCE, Pipeline, Server};
 
@@ -26,14 +26,16 @@ pub async fn drain(pipeline: &Pipeline, redis: &Server, backlog: &Backlog) -> Re
     Pipeline::tell_redis_at::<()>(redis.port, &["FLUSHALL"]).await?;
     let mut config = pipeline.topics.config.clone();
     config.set("compression.type", "lz4").set("enable.idempotence", "true");
+    // Room for the whole backlog, so that it never waits.
+    config.set("queue.buffering.max.messages", "0");
     let (consumer, producer) =
         (pipeline.topics.consumer(INVENTORY, backlog.starts)?, config.create()?);
     let (progress, topic) = (output_counter(pipeline, OUTPUT).await?, pipeline.topics.name(OUTPUT));
     let (port, events) = (redis.port, backlog.events);
     let forwarding =
         tokio::task::spawn_blocking(move || forward(&consumer, (&producer, &topic), port, events));
-    let drained = time((std::process::id(), redis.process()?.id()), events, progress).await?;
-    let stored = forwarding.await??;
+    let timing = time((std::process::id(), redis.process()?.id()), events, progress);
+    let (drained, stored) = tokio::try_join!(timing, async { forwarding.await? })?;
     ensure!(stored == events, "Redis stored {stored} of {events} records");
     Ok(drained)
 }
@@ -41,7 +43,7 @@ pub async fn drain(pipeline: &Pipeline, redis: &Server, backlog: &Backlog) -> Re
 /// Returns how many fields Redis added.
 fn forward(
     consumer: &BaseConsumer,
-    (producer, topic): (&BaseProducer, &str),
+    (producer, topic): (&ThreadedProducer<DefaultProducerContext>, &str),
     port: u16,
     events: f64,
 ) -> Result<f64> {
@@ -72,7 +74,6 @@ fn forward(
                 BaseRecord::to(topic).partition(record.partition()).key(key).payload(value);
             producer.send(forwarded).map_err(|(error, _)| error)?;
         }
-        producer.poll(Duration::ZERO);
         sender.send(writes)?;
         left -= count;
     }

@@ -80,7 +80,7 @@ pub async fn late_replies(trial: &mut Trial<'_>) -> Result<()> {
     let broker = Connection::connect(&stack_address("AMQP_URL")?, Default::default()).await?;
     let (channel, queue) = (
         broker.create_channel().await?,
-        format!("{}.tasks.{}", trial.pipeline.name, trial.supplier),
+        format!("{}.tasks.1.{}", trial.pipeline.name, trial.supplier),
     );
     let send = async |queue: &str, body: &[u8], properties: &BasicProperties| {
         channel

@@ -16,7 +16,7 @@ use lapin::{
 };
 use service::{
     Shutdown,
-    metrics::{BROKER_UP, SEARCH_CALL_SECONDS},
+    metrics::{RABBITMQ_UP, SEARCH_CALL_SECONDS},
 };
 use tokio::{
     sync::watch,
@@ -80,7 +80,7 @@ impl Dispatcher {
 
     pub async fn run(&self) {
         service::persist("search", || async {
-            BROKER_UP.with(["search"]).set(0);
+            RABBITMQ_UP.with(["search", ""]).set(0);
             let ended = self.listen().await;
             self.0.link.send_replace(None);
             ended
@@ -110,7 +110,7 @@ impl Dispatcher {
             reply_queue,
             broken: broken.clone(),
         })));
-        BROKER_UP.with(["search"]).set(1);
+        RABBITMQ_UP.with(["search", ""]).set(1);
 
         while let Some(delivery) = broken.run_until_cancelled(notices.next()).await {
             let delivery = delivery.context("RabbitMQ ended the replies")??;

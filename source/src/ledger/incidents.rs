@@ -35,7 +35,7 @@ pub struct Incident {
     pub scope: Scope,
     pub detail: String,
     /// Rises each time that the sign is seen again.
-    pub evidence: i64,
+    pub last_report: i64,
     pub opened_at: Timestamp,
     pub last_at: Timestamp,
     pub closed_at: Option<Timestamp>,
@@ -43,7 +43,7 @@ pub struct Incident {
 }
 
 impl Ledger {
-    /// Opens an incident, or renews the evidence of the one that is open for this sign and scope.
+    /// Opens an incident, or renews the one that is open for this sign and scope.
     pub async fn report(
         &self,
         Report { sign, scope, detail, unnoticed_for }: &Report,
@@ -51,7 +51,7 @@ impl Ledger {
         let query = sqlx::query_scalar::<_, bool>(
             "insert into lastroom.incidents (sign, scope, detail) values ($1, $2, $3)
              on conflict (sign, scope) where closed_at is null
-             do update set evidence = excluded.evidence, detail = excluded.detail, last_at = now()
+             do update set last_report = excluded.last_report, detail = excluded.detail, last_at = now()
              returning last_at = opened_at",
         );
         let detail: String = detail.chars().filter(|c| *c != '\0').take(DETAIL_CHARS_MAX).collect();
@@ -93,13 +93,13 @@ impl Ledger {
         self.all(query.bind(period).bind(OPEN_READ_MAX)).await
     }
 
-    /// Closes the incidents that have this evidence. One that has been seen again since stays open.
-    pub async fn close_incidents(&self, evidence: &[i64], run: i64) -> Result<()> {
+    /// Closes the incidents whose last report is one of these. One that has been seen again since stays open.
+    pub async fn close_incidents(&self, reports: &[i64], run: i64) -> Result<()> {
         let query = sqlx::query_scalar(
             "update lastroom.incidents i set closed_at = now(), closed_by_run = $2
-             where closed_at is null and evidence = any($1) returning to_jsonb(i)",
+             where closed_at is null and last_report = any($1) returning to_jsonb(i)",
         );
-        for incident in self.all::<Incident>(query.bind(evidence).bind(run)).await? {
+        for incident in self.all::<Incident>(query.bind(reports).bind(run)).await? {
             let lasted =
                 incident.closed_at.unwrap_or(incident.opened_at).duration_since(incident.opened_at);
             tracing::info!(sign = %incident.sign, scope = incident.scope.to_string(), run, "incident repaired");

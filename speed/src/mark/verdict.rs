@@ -42,7 +42,7 @@ pub fn trust(mark: Option<Timestamp>, witness: Witness, open: &[Incident]) -> Tr
     let doubts: BTreeSet<_> = scoped.into_iter().map(|incident| incident.scope.clone()).collect();
     Trust {
         mark,
-        loss: everywhere.iter().map(|incident| incident.evidence).max(),
+        loss: everywhere.iter().map(|incident| incident.last_report).max(),
         doubts: if doubts.len() > DOUBTED_SCOPES_MAX { [Scope::All].into() } else { doubts },
         filling: everywhere.iter().any(|incident| incident.sign == Sign::EmptyCache),
         foreign: false,

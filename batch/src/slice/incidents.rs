@@ -17,7 +17,7 @@ const DRIFT_SCOPES_MAX: usize = 20;
 pub struct Start {
     /// What was in the tables' topics when the run began, until it has been applied.
     pub backlog: Offsets,
-    /// The evidence that the run answers.
+    /// The reports that the run answers.
     pub closes: Vec<i64>,
     /// The loss from which the run clears rooms as it passes them.
     pub loss: Option<i64>,
@@ -40,7 +40,7 @@ pub async fn start(batch: &Batch, cache: &Cache, run: &Run) -> Result<Start> {
     let doubts_all = |incident: &&source::Incident| {
         incident.scope == Scope::All && incident.sign.class() != Class::Suspicion
     };
-    let mut loss = open.iter().filter(doubts_all).map(|incident| incident.evidence).max();
+    let mut loss = open.iter().filter(doubts_all).map(|incident| incident.last_report).max();
     // Until the stream has passed a loss, more of it may be to come.
     if open.iter().any(|incident| incident.sign.needs_stream())
         && !cache.await_mark(batch.freshness.max_age).await?
@@ -54,7 +54,7 @@ pub async fn start(batch: &Batch, cache: &Cache, run: &Run) -> Result<Start> {
         crate::Route::Kafka(kafka) => kafka.ends(kafka.names.tables()).await?,
         crate::Route::InProcess(_) => Offsets::default(),
     };
-    Ok(Start { backlog, closes: open.iter().map(|incident| incident.evidence).collect(), loss })
+    Ok(Start { backlog, closes: open.iter().map(|incident| incident.last_report).collect(), loss })
 }
 
 /// The audit mends these entries itself. The incident has the rest of their scope looked at too.

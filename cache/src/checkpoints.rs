@@ -1,0 +1,72 @@
+//! How far each input has been applied. A Redis that loses writes loses their checkpoints too.
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use model::{Offsets, Partition, Position};
+use redis::Script;
+
+use crate::Cache;
+
+static CHECKPOINT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("checkpoint.lua")));
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checkpointed {
+    Moved,
+    /// The epoch is not the one that the changes were applied in, or Redis is empty.
+    EpochChanged,
+    RolledBack,
+}
+
+impl Cache {
+    /// The same connection, with the checkpoint of direct capture in place of those of the topics.
+    pub fn slot_book(&self) -> Self {
+        let mut book = self.clone();
+        book.book = "slot";
+        book
+    }
+
+    pub async fn checkpoints(&self) -> Result<Offsets> {
+        let (fields,): (Vec<(String, String)>,) =
+            self.query(redis::pipe().hgetall(self.names.state(self.book))).await?;
+        let parse = |(partition, position): (String, String)| {
+            let (topic_id, offset) = position.split_once(' ')?;
+            Some((
+                partition.parse().ok()?,
+                Position { topic_id: topic_id.into(), offset: offset.parse().ok()? },
+            ))
+        };
+        Ok(fields.into_iter().filter_map(parse).collect())
+    }
+
+    /// Starts partitions afresh, and forgets those that no longer exist.
+    pub async fn reset_checkpoints(&self, starts: &Offsets, gone: &[Partition]) -> Result<()> {
+        let (key, mut pipeline) = (self.names.state(self.book), redis::pipe());
+        for (partition, Position { topic_id, offset }) in starts {
+            pipeline.hset(&key, partition.to_string(), format!("{topic_id} {offset}"));
+        }
+        for partition in gone {
+            pipeline.hdel(&key, partition.to_string());
+        }
+        if pipeline.is_empty() { Ok(()) } else { self.query(&pipeline).await }
+    }
+
+    pub async fn move_checkpoints(
+        &self,
+        epoch: u32,
+        from: &Offsets,
+        to: &Offsets,
+    ) -> Result<Checkpointed> {
+        let mut call = CHECKPOINT.key(self.names.state("trust"));
+        call.key(self.names.state(self.book)).arg(epoch);
+        for (partition, Position { topic_id, offset }) in from {
+            let reached = to.get(partition).map_or(*offset, |position| position.offset);
+            call.arg((partition.to_string(), topic_id, offset, reached));
+        }
+        Ok(match self.invoke::<String>(&call).await?.as_str() {
+            "moved" => Checkpointed::Moved,
+            "epoch" => Checkpointed::EpochChanged,
+            _ => Checkpointed::RolledBack,
+        })
+    }
+}

@@ -1,0 +1,26 @@
+//! Which speed instances are alive.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::Cache;
+
+impl Cache {
+    /// The speed instances heard from within `timeout`, in order, after adding `present` to them.
+    pub async fn instances(&self, present: Option<&str>, timeout: Duration) -> Result<Vec<String>> {
+        let (key, now) = (self.names.state("instances"), self.trust().await?.now.as_millisecond());
+        let (oldest, mut pipeline) = (now - timeout.as_millis() as i64, redis::pipe());
+        if let Some(instance) = present {
+            pipeline.zadd(&key, instance, now).ignore().zrembyscore(&key, "-inf", oldest).ignore();
+        }
+        let (mut instances,): (Vec<String>,) =
+            self.query(pipeline.zrangebyscore(&key, oldest, "+inf")).await?;
+        instances.sort();
+        Ok(instances)
+    }
+
+    pub async fn retire_instance(&self, instance: &str) -> Result<()> {
+        self.query(redis::pipe().zrem(self.names.state("instances"), instance)).await
+    }
+}
