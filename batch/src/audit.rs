@@ -17,6 +17,8 @@ use crate::{
 const LOOKS_MAX: usize = 3;
 /// Suspects are confirmed together, as each confirmation waits for the mark.
 const SUSPECTS_PER_CONFIRMATION_MAX: usize = 20_000;
+/// Someone waits for this audit, so it is not paced as a run is.
+const PAGES_PER_STEP: usize = 40;
 
 pub(crate) struct Confirmed {
     pub differences: Vec<Difference>,
@@ -69,7 +71,13 @@ impl Batch {
         let number = self.ledger.epochs().await?.current().map_or(0, |epoch| epoch.number);
         let epoch = model::Epoch { number, lineage, begins_at: model::Offsets::default() };
         let dates = horizon(Timestamp::now()).narrowed(from, to);
-        let walk = Walk { cache: &cache, source: &self.source, epoch: &epoch, dates };
+        let walk = Walk {
+            cache: &cache,
+            source: &self.source,
+            epoch: &epoch,
+            dates,
+            pages_per_step: PAGES_PER_STEP,
+        };
         let (mut cursor, mut found, mut audited) =
             (Cursor::Begin, Found::default(), Audited::default());
         while cursor != Cursor::End {

@@ -11,7 +11,7 @@ use model::horizon;
 use serde::{Deserialize, Serialize};
 use service::metrics::{AUDIT_DIFFERENCES, ROWS_READ};
 use source::{Fence, Mode, Run, RunStatus, Tally, Trigger, Work};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 use topics::Publisher;
 
 use self::{delivery::Delivery, incidents::Start};
@@ -25,6 +25,7 @@ use crate::{
 
 /// Bounds how long a more urgent run waits, and how much a crash repeats.
 const WALK_TIME_MAX: Duration = Duration::from_secs(1);
+const STEP_PAUSE_MAX: Duration = Duration::from_millis(50);
 const SUSPECTS_MAX: usize = 20_000;
 /// A slice reads at most this much of its run's rate in one go.
 const BURST_SECONDS_MAX: u64 = 5;
@@ -73,7 +74,8 @@ pub async fn work(
     let cache = batch.redis.connect().await?;
     let epoch = batch.epoch(&cache).await?;
     let dates = horizon(Timestamp::now()).narrowed(run.request.from, run.request.to);
-    let walk = Walk { cache: &cache, source: &batch.source, epoch: &epoch, dates };
+    let walk =
+        Walk { cache: &cache, source: &batch.source, epoch: &epoch, dates, pages_per_step: 1 };
     let delivery = Delivery::new(&cache, &batch.route, publisher)?;
     let mut slice = Slice { batch, walk, delivery, run, place };
     let rest = slice.work().await;
@@ -99,6 +101,11 @@ impl Slice<'_> {
             && found.rows_read < u64::from(rate.get()) * BURST_SECONDS_MAX
         {
             next = self.walk.step(&self.run.request.work, next, &mut found).await?;
+            // Short bursts hold up live changes less than a long one. Mending is pause enough.
+            if found.suspects.is_empty() && next != Cursor::End {
+                let due = began + Duration::from_secs(found.rows_read) / rate.get();
+                sleep_until(due.min(Instant::now() + STEP_PAUSE_MAX)).await;
+            }
         }
         ROWS_READ.get().increment(found.rows_read);
         let rest = Duration::from_secs(found.rows_read) / rate.get();

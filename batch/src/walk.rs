@@ -3,18 +3,21 @@
 //! Everything is walked in four phases: hotels and rooms from Postgres; a scan of Redis, for what
 //! Postgres lacks; then nights, room by room and both ways. A room is whole once the last has passed it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use cache::{Bytes, Cache, Cell, Hash, Store, read};
+use foldhash::HashMap;
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use model::{Dates, Epoch, Id, Key, Row, Scope, Table, Version};
+use model::{Dates, Epoch, Id, Key, Month, Row, Scope, Table, Version};
 use serde::{Deserialize, Serialize};
 use source::{Changed, Fence, Source, Work};
 
 use crate::compare::{Fault, Target, compare, judge};
 
 const ROWS_PER_STEP_MAX: usize = 5000;
+const PAGES_AT_ONCE_MAX: usize = 4;
 const HOTELS_PER_STEP_MAX: usize = 10;
 const ROOMS_PER_READ_MAX: usize = 20;
 
@@ -44,11 +47,20 @@ pub struct Found {
     pub rooms_passed: Vec<Id>,
 }
 
+impl Found {
+    fn add(&mut self, (rows_read, suspects): (usize, Vec<Target>)) {
+        self.rows_read += rows_read as u64;
+        self.suspects.extend(suspects);
+    }
+}
+
 pub struct Walk<'a> {
     pub cache: &'a Cache,
     pub source: &'a Source,
     pub epoch: &'a Epoch,
     pub dates: Dates,
+    /// Of nights. Several keep Postgres, Redis and this process busy at once.
+    pub pages_per_step: usize,
 }
 
 impl Walk<'_> {
@@ -66,13 +78,7 @@ impl Walk<'_> {
             (Work::Scope(Scope::All), Cursor::Scan { redis_run, at }) => {
                 self.scan(&redis_run, at, found).await
             }
-            (Work::Scope(Scope::All), Cursor::Nights(after)) => {
-                let page = self.source.nights_page(after, ROWS_PER_STEP_MAX).await?;
-                let nights = self.source.nights_of(&page, self.dates);
-                self.sift_nights(&page.rooms, nights, found).await?;
-                found.rooms_passed.extend(page.rooms);
-                Ok(page.last.map_or(Cursor::End, |last| Cursor::Nights(Some(last))))
-            }
+            (Work::Scope(Scope::All), Cursor::Nights(after)) => self.nights(after, found).await,
             (Work::Scope(Scope::All), _) => Ok(Cursor::Rows(Table::Hotels, None)),
             (Work::Scope(Scope::City(city)), Cursor::CityAfter(after)) => {
                 self.city(city, Some(after), found).await
@@ -118,36 +124,19 @@ impl Walk<'_> {
     async fn scan(&self, begun_on: &str, at: u64, found: &mut Found) -> Result<Cursor> {
         let redis_run = self.cache.server().await?.run_id;
         let (at, hashes) = self.cache.scan(if redis_run == begun_on { at } else { 0 }).await?;
-        let (mut whole, mut months) = (Vec::new(), Vec::new());
+        let (mut whole, mut months, mut indexed) = (Vec::new(), Vec::new(), Vec::new());
         for hash in hashes {
             match hash {
                 Hash::Nights(room, month) if self.dates.touches(month) => {
                     months.push((room, month))
                 }
-                Hash::Nights(..) | Hash::Months(_) | Hash::Republish => {}
+                Hash::Months(room) => indexed.push(room),
+                Hash::Nights(..) | Hash::Republish => {}
                 hash => whole.push(hash),
             }
         }
-        // The last phase reaches a month only through its room's row and index.
-        let listed = self
-            .cache
-            .read_cells(
-                &months.iter().map(|(room, month)| Cell::month(room, *month)).collect::<Vec<_>>(),
-            )
-            .await?;
-        let rooms = BTreeSet::from_iter(months.iter().map(|(room, _)| Key::Room(room.clone())));
-        let rooms: BTreeSet<_> = self
-            .source
-            .rows(&Vec::from_iter(rooms))
-            .await?
-            .into_iter()
-            .map(|(key, _)| key.id().clone())
-            .collect();
-        let unreachable = months
-            .into_iter()
-            .zip(listed)
-            .filter(|((room, _), listed)| listed.is_none() || !rooms.contains(room));
-        whole.extend(unreachable.map(|((room, month), _)| Hash::Nights(room, month)));
+        whole.extend(self.unlisted(months).await?);
+        whole.extend(self.orphaned(indexed).await?);
 
         let targets = read::cells(self.cache, &whole)
             .await?
@@ -162,6 +151,46 @@ impl Walk<'_> {
             .filter(|seen| seen.source.is_none() || seen.fault == Fault::Stray);
         found.suspects.extend(only_here.map(|seen| seen.target));
         Ok(if at == 0 { Cursor::Nights(None) } else { Cursor::Scan { redis_run, at } })
+    }
+
+    /// The last phase reaches a month only through its room's index.
+    async fn unlisted(&self, months: Vec<(Id, Month)>) -> Result<Vec<Hash>> {
+        let places = Vec::from_iter(months.iter().map(|(room, month)| Cell::month(room, *month)));
+        let listed = months.into_iter().zip(self.cache.read_cells(&places).await?);
+        Ok(listed
+            .filter(|(_, listed)| listed.is_none())
+            .map(|((room, month), _)| Hash::Nights(room, month))
+            .collect())
+    }
+
+    /// The months of those rooms that have no row in Postgres, which the last phase may never meet.
+    async fn orphaned(&self, mut rooms: Vec<Id>) -> Result<BTreeSet<Hash>> {
+        let keys = Vec::from_iter(rooms.iter().cloned().map(Key::Room));
+        let known: BTreeSet<_> =
+            self.source.rows(&keys).await?.into_iter().map(|(key, _)| key.id().clone()).collect();
+        rooms.retain(|room| !known.contains(room));
+        read::months(self.cache, &rooms, self.dates).await
+    }
+
+    async fn nights(&self, after: Option<String>, found: &mut Found) -> Result<Cursor> {
+        let pages = stream::try_unfold(Some(after), |after| async move {
+            let Some(after) = after else { return anyhow::Ok(None) };
+            let page = self.source.nights_page(after, ROWS_PER_STEP_MAX).await?;
+            let next = page.last.clone().map(Some);
+            Ok(Some((page, next)))
+        });
+        let sifts = pages.take(self.pages_per_step).map_ok(|page| async move {
+            let sifted = self.sift_nights(&page.rooms, self.source.nights_of(&page, self.dates));
+            Ok((sifted.await?, page))
+        });
+        let (sifted, mut last): (Vec<_>, _) =
+            (sifts.try_buffered(PAGES_AT_ONCE_MAX).boxed().try_collect().await?, None);
+        for (sifted, page) in sifted {
+            found.add(sifted);
+            found.rooms_passed.extend(page.rooms);
+            last = page.last;
+        }
+        Ok(last.map_or(Cursor::End, |last| Cursor::Nights(Some(last))))
     }
 
     async fn city(&self, city: &Id, after: Option<Id>, found: &mut Found) -> Result<Cursor> {
@@ -197,7 +226,8 @@ impl Walk<'_> {
     async fn rooms(&self, rooms: &[Id], found: &mut Found) -> Result<()> {
         found.rows_read += rooms.len() as u64;
         self.sift(rooms.iter().cloned().map(Key::Room).map(Target::Row).collect(), found).await?;
-        self.sift_nights(rooms, self.source.nights(rooms, self.dates), found).await
+        found.add(self.sift_nights(rooms, self.source.nights(rooms, self.dates)).await?);
+        Ok(())
     }
 
     /// Those that either side lists.
@@ -215,15 +245,13 @@ impl Walk<'_> {
     }
 
     /// As `sift`, for whole rooms whose nights are read in one range scan. Both sides are read at
-    /// once, since a suspect is compared again in any case.
+    /// once, since a suspect is compared again in any case. Returns the count of nights, and the suspects.
     async fn sift_nights(
         &self,
         rooms: &[Id],
         nights: impl Future<Output = Result<Vec<(Key, Row)>>>,
-        found: &mut Found,
-    ) -> Result<()> {
+    ) -> Result<(usize, Vec<Target>)> {
         let (nights, mut cells) = tokio::try_join!(nights, self.cached_nights(rooms))?;
-        found.rows_read += nights.len() as u64;
         let mut unread = BTreeSet::from_iter(
             nights.chunk_by(|a, b| a.0.id() == b.0.id()).map(|room| room[0].0.id()),
         );
@@ -232,17 +260,19 @@ impl Walk<'_> {
 
         let now = Version::fenced(self.epoch.number, self.source.wal().await?.inserted);
         let mut unmatched: HashMap<_, _> = nights.iter().map(|(key, row)| (key, row)).collect();
-        found.suspects.extend(cells.into_iter().filter_map(|(cell, bytes)| {
-            match self.target(cell)? {
-                Target::Row(key) => {
-                    judge(&key, Some(&bytes), unmatched.remove(&key), now).map(|_| Target::Row(key))
-                }
-                stray => Some(stray),
-            }
-        }));
+        let mut suspects =
+            Vec::from_iter(cells.into_iter().filter_map(
+                |(cell, bytes)| {
+                    match self.target(cell)? {
+                        Target::Row(key) => judge(&key, Some(&bytes), unmatched.remove(&key), now)
+                            .map(|_| Target::Row(key)),
+                        stray => Some(stray),
+                    }
+                },
+            ));
         let missing = nights.iter().filter(|(key, _)| unmatched.contains_key(key));
-        found.suspects.extend(missing.map(|(key, _)| Target::Row(key.clone())));
-        Ok(())
+        suspects.extend(missing.map(|(key, _)| Target::Row(key.clone())));
+        Ok((nights.len(), suspects))
     }
 
     /// A month that the index lacks is not read, so its nights stay unmatched.

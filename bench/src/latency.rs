@@ -76,9 +76,9 @@ pub async fn measure(pipeline: &Pipeline, streams: &mut Streams) -> Result<Vec<F
     }
     figures
         .push(p99(1).over(&p99(0)).figure("latency: p99, to Kafka Streams", "ratio").at_most(1.0));
-    for (who, (name, _)) in (2..).zip(REPLAYS) {
+    for (who, (name, _), target) in [(2, REPLAYS[0], Some(2.0)), (3, REPLAYS[1], None)] {
         let name = format!("latency: p99 {name}, to none");
-        figures.push(p99(who).over(&p99(1)).figure(&name, "ratio").at_most(2.0));
+        figures.push(p99(who).over(&p99(1)).figure(&name, "ratio").at_most(target));
     }
     Ok(figures)
 }

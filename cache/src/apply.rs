@@ -40,10 +40,14 @@ pub async fn apply(store: &impl Store, instructions: Vec<Instruction>) -> Result
         let offered = Entry { version: change.version, row: change.row };
         let confirms = |held: &Entry| held.row == offered.row && held.version < news_from;
         let is_news = !before.as_ref().is_some_and(confirms);
-        let (held, offered) = (before.as_ref(), Some(&offered));
-        let (stored, lost) = if admitted { (offered, held) } else { (held, offered) };
-        leaves.extend(leave(&change.key, stored, lost));
-        applied.push(Applied { key: change.key, stored: stored.cloned(), before, is_news });
+        let (held, new) = (before.as_ref(), Some(&offered));
+        leaves.extend(if admitted {
+            leave(&change.key, new, held)
+        } else {
+            leave(&change.key, held, new)
+        });
+        let stored = if admitted { Some(offered) } else { before.clone() };
+        applied.push(Applied { key: change.key, stored, before, is_news });
     }
     store.write(&sorted(leaves)).await?;
     if concerns_parents {

@@ -1,7 +1,7 @@
 //! A stored value is one line of text: a version, a space, and the row.
 
-use compact_str::{CompactString, format_compact};
-use model::{Night, Row, Table, Version};
+use compact_str::CompactString;
+use model::{Night, Row, Table, Version, price_text};
 
 const DELETED: &str = "deleted";
 const CLOSED: &str = "closed:";
@@ -16,21 +16,31 @@ pub struct Entry {
 impl Entry {
     /// None if the bytes are not an entry of `table`.
     pub fn decode(table: Table, bytes: &[u8]) -> Option<Self> {
-        let (version, text) = str::from_utf8(bytes).ok()?.split_once(' ')?;
+        let (version, text) = split(bytes)?;
+        let text = str::from_utf8(text).ok()?;
         let row = match table {
             _ if text == DELETED => None,
             Table::Hotels => Some(Row::Hotel(serde_json::from_str(text).ok()?)),
             Table::Rooms => Some(Row::Room(serde_json::from_str(text).ok()?)),
             Table::Inventory => Some(Row::Night(decode_night(text)?)),
         };
-        Some(Self { version: version.parse().ok()?, row })
+        Some(Self { version, row })
+    }
+
+    /// None for a tombstone too.
+    pub(crate) fn night_of(bytes: &[u8]) -> Option<Night> {
+        decode_night(str::from_utf8(split(bytes)?.1).ok()?)
     }
 
     /// The version alone, which may be readable when the row is not.
     pub fn version_of(bytes: &[u8]) -> Option<Version> {
-        let end = bytes.iter().position(|byte| *byte == b' ')?;
-        str::from_utf8(&bytes[..end]).ok()?.parse().ok()
+        split(bytes).map(|(version, _)| version)
     }
+}
+
+fn split(entry: &[u8]) -> Option<(Version, &[u8])> {
+    let (version, rest) = Version::read_from(entry)?;
+    Some((version, rest.strip_prefix(b" ")?))
 }
 
 /// The part of an entry that follows its version.
@@ -38,25 +48,29 @@ pub(crate) fn encode(row: Option<&Row>) -> CompactString {
     match row {
         None => DELETED.into(),
         Some(Row::Night(Night { available, price, currency, closed, extra })) => {
-            let text = format_compact!(
-                "{}{available} {price} {currency}",
-                if *closed { CLOSED } else { "" }
-            );
-            if extra.is_empty() {
-                text
-            } else {
-                format_compact!("{text}\t{}", serde_json::json!(extra))
+            let mut text = CompactString::const_new(if *closed { CLOSED } else { "" });
+            text.extend([
+                itoa::Buffer::new().format(*available),
+                " ",
+                &price_text(*price),
+                " ",
+                currency,
+            ]);
+            if !extra.is_empty() {
+                text.extend(["\t", &serde_json::json!(extra).to_string()]);
             }
+            text
         }
         Some(row) => serde_json::to_string(row).expect("a row is plain data").into(),
     }
 }
 
+/// A set of one character is found sooner than the character, in a text this short.
 fn decode_night(text: &str) -> Option<Night> {
     let unmarked = text.strip_prefix(CLOSED);
-    let (available, rest) = unmarked.unwrap_or(text).split_once(' ')?;
-    let (price, rest) = rest.split_once(' ')?;
-    let (currency, extra) = match rest.split_once('\t') {
+    let (available, rest) = unmarked.unwrap_or(text).split_once([' '])?;
+    let (price, rest) = rest.split_once([' '])?;
+    let (currency, extra) = match rest.split_once(['\t']) {
         Some((currency, extra)) => (currency, serde_json::from_str(extra).ok()?),
         None => (rest, model::Extra::new()),
     };

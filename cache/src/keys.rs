@@ -3,11 +3,12 @@
 use std::{fmt, str::FromStr};
 
 use compact_str::{CompactString, ToCompactString};
-use model::{Id, Key, Month, Table};
+use model::{Date, Id, Key, Month, Table};
 
 const FORMAT_VERSION: u32 = 1;
 /// Keys of one shard share a hash tag, and with it a slot on Redis Cluster.
 const SHARDS: u32 = 256;
+const USUAL_KEY_BYTES: usize = 64;
 const ROW_FIELD: &str = "row";
 
 pub type Field = CompactString;
@@ -37,11 +38,14 @@ impl Cell {
         let (hash, field) = match key {
             Key::Hotel(id) => (Hash::Hotel(id.clone()), ROW_FIELD.into()),
             Key::Room(id) => (Hash::Room(id.clone()), ROW_FIELD.into()),
-            Key::Night(id, date) => {
-                (Hash::Nights(id.clone(), Month::of(*date)), date.day().to_compact_string())
-            }
+            Key::Night(id, date) => (Hash::Nights(id.clone(), Month::of(*date)), Self::day(*date)),
         };
         Self { hash, field }
+    }
+
+    /// A night's field in its month.
+    pub(crate) fn day(date: Date) -> Field {
+        date.day().to_compact_string()
     }
 
     /// The place of a hotel in a city's keyset, or of a room in a hotel's.
@@ -93,21 +97,32 @@ impl Hash {
             Table::Rooms | Table::Inventory => Self::HotelRooms(parent.clone()),
         }
     }
+
+    /// The key without its prefix.
+    fn write_to(&self, key: &mut String) {
+        let (kind, id) = match self {
+            Self::Hotel(id) => ("}:hotel:", id),
+            Self::Room(id) => ("}:room:", id),
+            Self::Nights(id, _) => ("}:nights:", id),
+            Self::Months(id) => ("}:months:", id),
+            Self::CityHotels(id) => ("}:city-hotels:", id),
+            Self::HotelRooms(id) => ("}:hotel-rooms:", id),
+            Self::Republish => return key.push_str("{state}:republish"),
+        };
+        let mut digits = itoa::Buffer::new();
+        key.extend(["{", digits.format(self.shard().unwrap_or_default()), kind]);
+        if let Self::Nights(_, month) = self {
+            key.extend([digits.format(month.number()), ":"]);
+        }
+        key.push_str(id.as_str());
+    }
 }
 
-/// The key without its prefix.
 impl fmt::Display for Hash {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let shard = self.shard().unwrap_or_default();
-        match self {
-            Self::Hotel(id) => write!(f, "{{{shard}}}:hotel:{id}"),
-            Self::Room(id) => write!(f, "{{{shard}}}:room:{id}"),
-            Self::Nights(id, month) => write!(f, "{{{shard}}}:nights:{month}:{id}"),
-            Self::Months(id) => write!(f, "{{{shard}}}:months:{id}"),
-            Self::CityHotels(id) => write!(f, "{{{shard}}}:city-hotels:{id}"),
-            Self::HotelRooms(id) => write!(f, "{{{shard}}}:hotel-rooms:{id}"),
-            Self::Republish => write!(f, "{{state}}:republish"),
-        }
+        let mut key = String::new();
+        self.write_to(&mut key);
+        f.write_str(&key)
     }
 }
 
@@ -145,7 +160,10 @@ impl Namespace {
     }
 
     pub fn key(&self, hash: &Hash) -> String {
-        format!("{}{hash}", self.0)
+        let mut key = String::with_capacity(USUAL_KEY_BYTES);
+        key.push_str(&self.0);
+        hash.write_to(&mut key);
+        key
     }
 
     pub fn state(&self, name: impl fmt::Display) -> String {

@@ -10,12 +10,13 @@ use crate::{Bytes, Cache};
 const SIGHTINGS_PER_ENTRY_MAX: usize = 100;
 /// Past this the oldest entries are dropped: evidence must not starve the inventory of memory.
 const ENTRIES_MAX: u64 = 10_000;
-const ENTRIES_PER_READ_MAX: usize = 100;
+const ENTRIES_PER_READ_MAX: usize = 25;
 
 #[derive(Default)]
 pub struct Outbox {
     /// Each with the moment that it reached Redis.
     pub sightings: Vec<(Timestamp, Sighting)>,
+    pub is_half_full: bool,
     last_id: Option<(i64, u64)>,
 }
 
@@ -60,9 +61,10 @@ impl Cache {
     /// The oldest sightings. They stay until `clear_outbox`.
     pub async fn read_outbox(&self) -> Result<Outbox> {
         let (key, mut pipeline) = (self.names.state("sightings"), redis::pipe());
-        pipeline.cmd("XRANGE").arg((key, "-", "+", "COUNT", ENTRIES_PER_READ_MAX));
-        let (entries,): (Vec<redis::Value>,) = self.query(&pipeline).await?;
-        let mut outbox = Outbox::default();
+        pipeline.cmd("XRANGE").arg((&key, "-", "+", "COUNT", ENTRIES_PER_READ_MAX));
+        let (entries, length): (Vec<redis::Value>, u64) =
+            self.query(pipeline.cmd("XLEN").arg(&key)).await?;
+        let mut outbox = Outbox { is_half_full: length > ENTRIES_MAX / 2, ..Outbox::default() };
         for entry in entries {
             let (id, (_, packed)): (String, (Bytes, Bytes)) = redis::from_redis_value(entry)?;
             let (millis, sequence) = id.split_once('-').context("not a stream's id")?;

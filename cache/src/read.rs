@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use model::{Dates, HotelStock, Id, Key, Month, RoomStock, Row, Stay, Table};
 
-use crate::{Bytes, Cell, Entry, Hash, Store};
+use crate::{Bytes, Cell, Entry, Field, Hash, Store};
 
 /// Bounds the size of one round of reads, whatever the size of the city.
 const HOTELS_PER_READ_MAX: usize = 200;
@@ -46,10 +46,14 @@ pub async fn months(store: &impl Store, rooms: &[Id], dates: Dates) -> Result<BT
 
 /// Every field of these hashes.
 pub async fn cells(store: &impl Store, hashes: &[Hash]) -> Result<Vec<(Cell, Bytes)>> {
-    let cells = hashes.iter().zip(store.read_hashes(hashes).await?).flat_map(|(hash, fields)| {
-        fields.into_iter().map(|(field, bytes)| (Cell { hash: hash.clone(), field }, bytes))
-    });
-    Ok(cells.collect())
+    let contents = store.read_hashes(hashes).await?;
+    let mut cells = Vec::with_capacity(contents.iter().map(Vec::len).sum());
+    for (hash, fields) in hashes.iter().zip(contents) {
+        cells.extend(
+            fields.into_iter().map(|(field, bytes)| (Cell { hash: hash.clone(), field }, bytes)),
+        );
+    }
+    Ok(cells)
 }
 
 /// Every readable night of these rooms, tombstones included.
@@ -91,15 +95,20 @@ pub async fn with_nights(
     mut stock: Vec<HotelStock>,
     stay: Stay,
 ) -> Result<Vec<HotelStock>> {
-    let dates: Vec<_> = stay.nights().collect();
+    let days: Vec<_> = stay.nights().map(|date| (Month::of(date), Cell::day(date))).collect();
     for hotels in stock.chunks_mut(HOTELS_PER_READ_MAX) {
-        let rooms = hotels.iter().flat_map(|hotel| &hotel.rooms);
-        let keys =
-            rooms.flat_map(|room| dates.iter().map(|date| Key::Night(room.id.clone(), *date)));
-        let keys: Vec<_> = keys.collect();
-        let mut read = rows(store, &keys).await?;
-        for room in hotels.iter_mut().flat_map(|hotel| &mut hotel.rooms) {
-            room.nights = read.by_ref().take(dates.len()).map(|row| row?.into_night()).collect();
+        let rooms: Vec<_> = hotels.iter_mut().flat_map(|hotel| &mut hotel.rooms).collect();
+        let mut cells = Vec::with_capacity(rooms.len() * days.len());
+        for RoomStock { id, .. } in &rooms {
+            let cell = |(month, day): &(Month, Field)| Cell {
+                hash: Hash::Nights(id.clone(), *month),
+                field: day.clone(),
+            };
+            cells.extend(days.iter().map(cell));
+        }
+        let values = store.read_cells(&cells).await?;
+        for (room, values) in rooms.into_iter().zip(values.chunks(days.len())) {
+            room.nights = values.iter().map(|bytes| Entry::night_of(bytes.as_ref()?)).collect();
         }
     }
     Ok(stock)

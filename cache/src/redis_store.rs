@@ -39,11 +39,13 @@ impl Store for Cache {
             }
         }))
         .await?;
-        let padded = groups.iter().zip(replies).flat_map(|(group, mut values)| {
-            values.resize(group.len(), None);
-            values
-        });
-        Ok(padded.collect())
+        let mut values = Vec::with_capacity(cells.len());
+        for (group, reply) in groups.iter().zip(replies) {
+            let end = values.len() + group.len();
+            values.extend(reply);
+            values.resize(end, None);
+        }
+        Ok(values)
     }
 
     async fn read_hashes(&self, hashes: &[Hash]) -> Result<Vec<Vec<(Field, Bytes)>>> {

@@ -1,10 +1,11 @@
 //! What a process has read of hotels and rooms. They rarely change, and every night needs them.
 
 use std::{
-    collections::HashMap,
     hash::Hash,
     time::{Duration, Instant},
 };
+
+use foldhash::HashMap;
 
 /// A hand edit makes no new edition, and a crash may come between a write and its edition.
 const AGE_MAX: Duration = Duration::from_secs(5);
@@ -23,7 +24,7 @@ pub struct Remembered<K, V> {
 
 impl<K, V> Default for Remembered<K, V> {
     fn default() -> Self {
-        Self { edition: None, since: Instant::now(), bytes: 0, values: HashMap::new() }
+        Self { edition: None, since: Instant::now(), bytes: 0, values: HashMap::default() }
     }
 }
 

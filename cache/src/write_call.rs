@@ -1,16 +1,18 @@
 //! One call of `write.lua`, whose header describes the arguments and the reply.
 
-use std::{fmt::Write as _, sync::LazyLock};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use redis::{Script, ScriptInvocation};
 use rmp::{
     Marker,
     decode::{read_array_len, read_str_len},
-    encode::{write_array_len, write_map_len, write_sint, write_str},
+    encode::{write_array_len, write_map_len, write_sint, write_str, write_str_len},
 };
 
 use crate::{Action, Bytes, Cache, Hash, Write};
+
+const USUAL_WRITE_BYTES: usize = 64;
 
 static WRITE: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("write.lua")));
 
@@ -30,9 +32,9 @@ impl Cache {
     }
 
     fn pack(&self, writes: &[&Write]) -> Result<ScriptInvocation<'static>> {
-        let (mut call, mut entry) = (WRITE.prepare_invoke(), String::new());
+        let (mut call, mut entry) = (WRITE.prepare_invoke(), Vec::new());
         let groups: Vec<_> = writes.chunk_by(|a, b| a.cell.hash == b.cell.hash).collect();
-        let mut work = Vec::new();
+        let mut work = Vec::with_capacity(writes.len() * USUAL_WRITE_BYTES);
         write_array_len(&mut work, (4 * groups.len() + 2 * writes.len()).try_into()?)?;
         for group in groups {
             let hash = &group[0].cell.hash;
@@ -55,12 +57,15 @@ impl Cache {
             group.iter().try_for_each(|write| write_str(&mut work, &write.cell.field))?;
             for write in group {
                 entry.clear();
-                match &write.action {
-                    Action::Put { version, text, .. } => write!(entry, "{version} {text}")?,
-                    Action::Remove(version) => write!(entry, "{version} ")?,
-                    Action::Discard(_) => {}
+                if let Some(version) = write.action.version() {
+                    version.write_to(&mut entry);
+                    entry.push(b' ');
                 }
-                write_str(&mut work, &entry)?;
+                if let Action::Put { text, .. } = &write.action {
+                    entry.extend_from_slice(text.as_bytes());
+                }
+                write_str_len(&mut work, entry.len().try_into()?)?;
+                work.extend_from_slice(&entry);
             }
         }
         let lowest = writes.iter().filter_map(|write| write.action.version()).min();
@@ -96,5 +101,6 @@ fn unpack(mut reply: &[u8]) -> Option<Vec<Option<Bytes>>> {
         let length = read_str_len(&mut reply).ok()?;
         Some(Some(reply.split_off(..length as usize)?.to_vec()))
     };
-    (0..count).map(|_| next()).collect()
+    let mut held = Vec::with_capacity(count as usize);
+    (0..count).try_for_each(|_| next().map(|one| held.push(one))).map(|()| held)
 }

@@ -161,9 +161,10 @@ impl TableMap {
             return Ok(None);
         }
         let text = |at: usize| values[at].words().with_context(|| self.null(at));
-        let extra =
-            self.recipe.extra.iter().map(|at| (self.columns[*at].name.clone(), values[*at].json()));
-        let extra: Extra = extra.collect();
+        let mut extra = Extra::new();
+        extra.extend(
+            self.recipe.extra.iter().map(|at| (self.columns[*at].name.clone(), values[*at].json())),
+        );
         let row = match &self.recipe.fields {
             Fields::Hotel { city, name, stars, active } => Row::Hotel(Hotel {
                 city_id: self.id(values, *city)?,

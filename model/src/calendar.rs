@@ -11,9 +11,10 @@ const LAST_DATE: Date = Date::constant(9998, 12, 31);
 /// How long a date lasts somewhere on Earth after it has ended in UTC.
 const LATEST_ZONE: SignedDuration = SignedDuration::from_hours(12);
 
+/// None outside the years 1 to 9999, as for [`parse_date`].
 pub fn date_from_epoch_days(days: i64) -> Option<Date> {
-    let midnight = Timestamp::from_second(days.checked_mul(DAY_SECONDS)?).ok()?;
-    Some(utc_date(midnight))
+    let since = SignedDuration::from_secs(days.checked_mul(DAY_SECONDS)?);
+    UNIX_EPOCH.checked_add(since).ok().filter(|date| date.year() > 0)
 }
 
 pub fn utc_date(moment: Timestamp) -> Date {
@@ -115,7 +116,9 @@ mod tests {
 
     #[test]
     fn epoch_days_convert_both_ways() {
-        for (days, expected) in [(-1, date(1969, 12, 31)), (21_243, date(2028, 2, 29))] {
+        for (days, expected) in
+            [(-1, date(1969, 12, 31)), (21_243, date(2028, 2, 29)), (2_932_896, date(9999, 12, 31))]
+        {
             assert_eq!(date_from_epoch_days(days), Some(expected));
             assert_eq!(i64::from(epoch_days(expected)), days);
         }

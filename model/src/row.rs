@@ -52,7 +52,8 @@ pub struct Room {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Night {
     pub available: i32,
-    #[serde(with = "rust_decimal::serde::str")]
+    #[serde(serialize_with = "crate::price::serialize_price")]
+    #[serde(deserialize_with = "rust_decimal::serde::str::deserialize")]
     pub price: Decimal,
     pub currency: CompactString,
     pub closed: bool,
@@ -130,10 +131,6 @@ impl Row {
 
     pub fn room(&self) -> Option<&Room> {
         if let Self::Room(room) = self { Some(room) } else { None }
-    }
-
-    pub fn into_night(self) -> Option<Night> {
-        if let Self::Night(night) = self { Some(night) } else { None }
     }
 
     pub fn night(&self) -> Option<&Night> {

@@ -48,6 +48,28 @@ impl Version {
         self.lsn != 0
     }
 
+    /// As `Display`, which is too slow for every change.
+    pub fn write_to(self, text: &mut Vec<u8>) {
+        write_hex(self.epoch.into(), text);
+        text.push(b'.');
+        write_hex(self.position, text);
+        if self.is_streamed() {
+            text.push(b'-');
+            write_hex(self.position - self.lsn, text);
+        }
+    }
+
+    /// The version that begins `text`, and the rest.
+    pub fn read_from(text: &[u8]) -> Option<(Self, &[u8])> {
+        let (epoch, rest) = read_hex(text)?;
+        let (position, rest) = read_hex(rest.strip_prefix(b".")?)?;
+        let (distance, rest) = match rest.strip_prefix(b"-") {
+            Some(rest) => read_hex(rest).filter(|(distance, _)| *distance < position)?,
+            None => (position, rest),
+        };
+        Some((Self { epoch: epoch.try_into().ok()?, position, lsn: position - distance }, rest))
+    }
+
     pub fn writer(self) -> &'static str {
         match (self.position, self.lsn) {
             (0, _) => "snapshot",
@@ -66,11 +88,9 @@ impl From<Version> for (u32, u64, u64) {
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:x}.{:x}", self.epoch, self.position)?;
-        if self.lsn != 0 {
-            write!(f, "-{:x}", self.position - self.lsn)?;
-        }
-        Ok(())
+        let mut text = Vec::new();
+        self.write_to(&mut text);
+        f.write_str(str::from_utf8(&text).map_err(|_| fmt::Error)?)
     }
 }
 
@@ -78,25 +98,31 @@ impl FromStr for Version {
     type Err = BadVersion;
 
     fn from_str(text: &str) -> Result<Self, BadVersion> {
-        let (epoch, rest) = text.split_once('.').ok_or(BadVersion)?;
-        let (position, distance) = match rest.split_once('-') {
-            Some((position, distance)) => (hex(position)?, Some(hex(distance)?)),
-            None => (hex(rest)?, None),
-        };
-        let lsn = match distance {
-            Some(distance) if distance >= position => return Err(BadVersion),
-            Some(distance) => position - distance,
-            None => 0,
-        };
-        Ok(Self { epoch: hex(epoch)?.try_into().map_err(|_| BadVersion)?, position, lsn })
+        match Self::read_from(text.as_bytes()) {
+            Some((version, [])) => Ok(version),
+            _ => Err(BadVersion),
+        }
     }
 }
 
+fn write_hex(number: u64, text: &mut Vec<u8>) {
+    let places = (0..=number.max(1).ilog2() / 4).rev();
+    text.extend(places.map(|place| b"0123456789abcdef"[(number >> (4 * place)) as usize & 0xf]));
+}
+
 /// One spelling for each number, since the write script compares lengths before digits.
-fn hex(text: &str) -> Result<u64, BadVersion> {
-    let plain = text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    let padded = text.len() > 1 && text.starts_with('0');
-    u64::from_str_radix(text, 16).ok().filter(|_| plain && !padded).ok_or(BadVersion)
+fn read_hex(text: &[u8]) -> Option<(u64, &[u8])> {
+    let (mut number, mut length) = (0, 0);
+    for byte in text {
+        let digit = match byte {
+            b'0'..=b'9' => byte - b'0',
+            b'a'..=b'f' => byte - b'a' + 10,
+            _ => break,
+        };
+        (number, length) = (number << 4 | u64::from(digit), length + 1);
+    }
+    let is_plain = length == 1 || (2..=16).contains(&length) && text[0] != b'0';
+    is_plain.then(|| (number, &text[length..]))
 }
 
 #[cfg(test)]
@@ -124,7 +150,18 @@ mod tests {
         for version in [version, Version::SNAPSHOT, Version::streamed(u32::MAX, u64::MAX, 1)] {
             assert_eq!(version.to_string().parse(), Ok(version));
         }
-        for text in ["", "1", "1.", "1.0a", "1.A", "1.+a", "1.a-a", "1.a-", "100000000.1"] {
+        for text in [
+            "",
+            "1",
+            "1.",
+            "1.0a",
+            "1.A",
+            "1.+a",
+            "1.a-a",
+            "1.a-",
+            "100000000.1",
+            "1.10000000000000000",
+        ] {
             assert_eq!(text.parse::<Version>(), Err(BadVersion), "{text}");
         }
     }

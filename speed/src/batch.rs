@@ -54,6 +54,15 @@ impl Batch {
         }
     }
 
+    /// Growing would copy every change again.
+    pub fn with_room_for(changes: usize) -> Self {
+        Self {
+            instructions: Vec::with_capacity(changes),
+            steps: Vec::with_capacity(changes),
+            ..Self::new()
+        }
+    }
+
     pub fn add_streamed(
         &mut self,
         mapping: &Mapping,

@@ -1,12 +1,10 @@
 //! Keeps the record of low counts: picks the changes that belong in it, and moves them to Postgres.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Result;
 use cache::{Applied, Cache, Entry};
+use foldhash::HashMap;
 use jiff::Timestamp;
 use model::{Key, Row, Sighting, Version, time_to_sell};
 use serde::Deserialize;
@@ -19,6 +17,8 @@ use source::LowCount;
 use crate::Speed;
 
 const MOVE_PERIOD: Duration = Duration::from_millis(500);
+/// While the mark is older than this, catching up comes first, and each move is a small one.
+const CAUGHT_UP_AGE_MAX: Duration = Duration::from_secs(3);
 const FORGET_PERIOD: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, Deserialize)]
@@ -61,12 +61,13 @@ pub(crate) fn select(speed: &Speed, steps: Vec<Sighting>, applied: &[Applied]) -
 fn low_changes(mut steps: Vec<Sighting>, applied: &[Applied], low_count: u32) -> Vec<Sighting> {
     let is_low = |left: Option<u32>| left.is_some_and(|left| left <= low_count);
     steps.sort_by(|a, b| (&a.room_id, a.stay_date).cmp(&(&b.room_id, b.stay_date)));
-    let (mut steps, mut chosen) = (steps.into_iter().peekable(), Vec::new());
+    let (mut steps, mut trail, mut chosen) = (steps.into_iter().peekable(), Vec::new(), Vec::new());
     for Applied { key, before, stored, .. } in applied {
         let Key::Night(room, date) = key else { continue };
         let night = |step: &Sighting| (&step.room_id, step.stay_date).cmp(&(room, *date));
         while steps.next_if(|step| night(step).is_lt()).is_some() {}
-        let mut trail = Vec::from_iter(std::iter::from_fn(|| steps.next_if(|s| night(s).is_eq())));
+        trail.clear();
+        trail.extend(std::iter::from_fn(|| steps.next_if(|s| night(s).is_eq())));
         let Some(Entry { version, row }) = stored else { continue };
         match trail.iter_mut().rfind(|step| step.version == *version) {
             Some(step) => step.held = true,
@@ -75,7 +76,7 @@ fn low_changes(mut steps: Vec<Sighting>, applied: &[Applied], low_count: u32) ->
         }
         let held_before = before.as_ref().and_then(|entry| count(entry.row.as_ref()));
         let (mut previous, before) = (held_before, before.as_ref().map(|entry| entry.version));
-        for step in trail {
+        for step in trail.drain(..) {
             // What it replaced is unknown: it is a redelivery, or a correction showed it early.
             let is_late = before >= Some(step.version);
             let moved = |from| from != step.rooms_left && (is_low(from) || is_low(step.rooms_left));
@@ -123,7 +124,9 @@ async fn move_to_postgres(Speed { redis, ledger, .. }: &Speed) -> Result<()> {
                 TIME_TO_SELL.get().record(seconds);
             }
         }
-        if !cache.clear_outbox(&outbox).await? {
+        let goes_on = cache.clear_outbox(&outbox).await?
+            && (outbox.is_half_full || cache.trust().await?.is_current(CAUGHT_UP_AGE_MAX));
+        if !goes_on {
             return Ok(());
         }
     }
@@ -134,15 +137,17 @@ fn is_sale(sighting: &Sighting) -> bool {
 }
 
 fn timed(new: &[(Timestamp, Sighting)], history: &[Sighting]) -> Vec<LowCount> {
-    let mut by_night: HashMap<_, Vec<_>> = HashMap::new();
+    let sales = new.iter().map(|(_, sighting)| sighting).filter(|sighting| is_sale(sighting));
+    let mut by_night: HashMap<_, Vec<_>> =
+        sales.map(|sale| ((&sale.room_id, sale.stay_date), Vec::new())).collect();
     for seen in history {
         by_night.entry((&seen.room_id, seen.stay_date)).or_default().push(seen);
     }
     let counts = new.iter().map(|(at, sighting)| {
-        let history = by_night.entry((&sighting.room_id, sighting.stay_date)).or_default();
-        let seconds_to_sell =
-            time_to_sell(sighting, history).map(|time| time.as_secs_f64().max(0.0));
-        history.push(sighting);
+        let history = by_night.get_mut(&(&sighting.room_id, sighting.stay_date));
+        let time = history.as_ref().and_then(|history| time_to_sell(sighting, history));
+        history.into_iter().for_each(|history| history.push(sighting));
+        let seconds_to_sell = time.map(|time| time.as_secs_f64().max(0.0));
         LowCount { sighting: sighting.clone(), at: *at, seconds_to_sell }
     });
     counts.collect()

@@ -14,7 +14,7 @@ pub use self::inflow::Inflow;
 use crate::{applier::Applier, enrich::Unpublished};
 
 /// Written to Redis and not yet checkpointed.
-const RECORDS_AHEAD_MAX: usize = 8000;
+const RECORDS_AHEAD_MAX: usize = 6000;
 
 /// What one turn of the inflow hands to the outflow.
 struct Turn<'a> {

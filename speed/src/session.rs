@@ -86,7 +86,7 @@ async fn open<'a>(speed: &'a Speed, kafka: &Kafka) -> Result<Option<Opened<'a>>>
     };
     let pump = Pump { applier, epoch, live: reader(false)?, corrections: reader(true)? };
     let intake = Intake::new(kafka.clone(), setting.mapping.clone(), epochs, starts.clone());
-    Ok(Some(Opened { setting, pump, inflow: Inflow { intake, arrival }, starts }))
+    Ok(Some(Opened { setting, pump, inflow: Inflow::new(intake, arrival), starts }))
 }
 
 async fn resume(

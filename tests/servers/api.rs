@@ -197,3 +197,24 @@ async fn every_admin_route_in_the_openapi_document_needs_the_token() -> Result<(
     })
     .await
 }
+
+#[tokio::test]
+async fn an_answer_has_every_change_to_hotels_and_rooms_that_its_mark_covers() -> Result<()> {
+    Pipeline::run(Plan { mode: rig::Mode::Direct, ..Plan::default() }, async |pipeline| {
+        let _lastroom = pipeline.start_healthy().await?;
+        let path = format!("/v1/hotels/1/availability?{}", Pipeline::stay(1, 2));
+        for left in [3, 2, 1] {
+            // So that the hotel is remembered as it was.
+            pipeline.get(&path).await?;
+            pipeline.sql(&format!("delete from rooms where id = 101 + {left}")).await?;
+            let deleted = jiff::Timestamp::now();
+            let covers = |answer: &Value| {
+                answer["as_of"].as_str().and_then(|mark| mark.parse().ok()) > Some(deleted)
+            };
+            let answer = pipeline.await_answer(&path, covers).await?;
+            assert_eq!(answer["rooms"].as_array().unwrap().len(), left);
+        }
+        Ok(())
+    })
+    .await
+}

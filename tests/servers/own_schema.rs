@@ -190,3 +190,16 @@ async fn the_doctors_own_fixes_mend_what_it_finds() -> Result<()> {
     })
     .await
 }
+
+#[tokio::test]
+async fn the_reference_mapping_keeps_its_fingerprint() -> Result<()> {
+    Pipeline::run(Plan { mode: Mode::Direct, ..Plan::default() }, async |pipeline| {
+        let _lastroom = pipeline.start_healthy().await?;
+        // Another would count as a new mapping, and so as a loss, for everyone who upgrades.
+        let stored =
+            pipeline.select("select value from lastroom.state where name = 'mapping'").await?;
+        assert_eq!(stored, "d543b48681f55755ed999061aa79d7f33b038264");
+        Ok(())
+    })
+    .await
+}

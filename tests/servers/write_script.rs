@@ -4,7 +4,7 @@ use anyhow::Result;
 use cache::{Action, Cell, Redis, Store, Write};
 use model::{Digest, Key, Version};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use rig::{Pipeline, Plan};
+use rig::{Mode, Pipeline, Plan};
 
 /// Around the edges of a double's precision, and of the script's two halves.
 const POSITIONS: [u64; 9] =
@@ -19,45 +19,73 @@ fn version(rng: &mut StdRng) -> Version {
 
 #[tokio::test]
 async fn the_script_admits_exactly_what_the_rule_admits() -> Result<()> {
-    Pipeline::run(Plan { hotels: 0, ..Plan::default() }, async |pipeline| {
+    Pipeline::run(Plan { mode: Mode::Direct, bare: true, ..Plan::default() }, async |pipeline| {
         let settings = cache::Settings { url: pipeline.redis_url().into(), ..Default::default() };
         let (cache, mut raw) = (
             Redis::new(&settings)?.connect().await?,
             Pipeline::redis_connection(pipeline.redis.port).await?,
         );
-        let (rng, cell) = (&mut StdRng::seed_from_u64(7), Cell::of(&Key::Hotel(1.into())));
-        let key = format!("lastroom:1:{}", cell.hash);
-        for _ in 0..4000 {
-            let stored = match rng.random_bool(0.2) {
-                true => DAMAGED.choose(rng).unwrap().to_string(),
-                false => format!("{} old", version(rng)),
-            };
-            redis::cmd("HSET").arg((&key, "row", &stored)).exec_async(&mut raw).await?;
-            let (version, seen) =
-                (version(rng), Digest::of([stored.as_bytes(), b"other"].choose(rng).unwrap()));
-            let (action, if_admitted) = match rng.random_range(0..5) {
-                0 => (Action::Remove(version), None),
-                1 => (Action::Discard(seen), None),
-                kind => (
-                    Action::Put {
-                        version,
-                        text: "new".into(),
-                        replaces: (kind == 2).then_some(seen),
-                    },
-                    Some(format!("{version} new")),
-                ),
-            };
-            let expected = if action.admits(Some(stored.as_bytes())) {
-                if_admitted
-            } else {
-                Some(stored.clone())
-            };
-            let before =
-                cache.write(&[Write { cell: cell.clone(), action: action.clone() }]).await?;
-            assert_eq!(before, [Some(stored.clone().into_bytes())]);
-            let after = cache.read_cells(std::slice::from_ref(&cell)).await?;
-            assert_eq!(after, [expected.map(String::into_bytes)], "{action:?} on {stored:?}");
+        let night = |day| Key::Night(1.into(), jiff::civil::date(9000, 1, day));
+        let cells = [Key::Hotel(1.into()), night(1), night(2)].each_ref().map(Cell::of);
+        let rng = &mut StdRng::seed_from_u64(7);
+        for _ in 0..3000 {
+            let cells = &cells[..rng.random_range(1..=cells.len())];
+            let (mut writes, mut held, mut expected) = (Vec::new(), Vec::new(), Vec::new());
+            for cell in cells {
+                let (stored, action, if_admitted) = case(rng);
+                let key = format!("lastroom:1:{}", cell.hash);
+                redis::cmd("HSET")
+                    .arg((key, cell.field.as_str(), &stored))
+                    .exec_async(&mut raw)
+                    .await?;
+                let stored = Some(stored.into_bytes());
+                let is_admitted = action.admits(stored.as_deref());
+                expected.push(if is_admitted {
+                    if_admitted.map(String::into_bytes)
+                } else {
+                    stored.clone()
+                });
+                held.push(stored);
+                writes.push(Write { cell: cell.clone(), action });
+            }
+            assert_eq!(cache.write(&writes).await?, held);
+            assert_eq!(cache.read_cells(cells).await?, expected, "{writes:?} on {held:?}");
         }
+        Ok(())
+    })
+    .await
+}
+
+/// What is stored, an action, and what that leaves if it is admitted.
+fn case(rng: &mut StdRng) -> (String, Action, Option<String>) {
+    let stored = match rng.random_bool(0.2) {
+        true => DAMAGED.choose(rng).unwrap().to_string(),
+        false => format!("{} old", version(rng)),
+    };
+    let (version, seen) =
+        (version(rng), Digest::of([stored.as_bytes(), b"other"].choose(rng).unwrap()));
+    match rng.random_range(0..5) {
+        0 => (stored, Action::Remove(version), None),
+        1 => (stored, Action::Discard(seen), None),
+        kind => {
+            let replaces = (kind == 2).then_some(seen);
+            (
+                stored,
+                Action::Put { version, text: "new".into(), replaces },
+                Some(format!("{version} new")),
+            )
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_repair_lists_again_a_month_that_its_room_s_index_has_lost() -> Result<()> {
+    Pipeline::run(Plan { mode: Mode::Direct, ..Plan::default() }, async |pipeline| {
+        let _lastroom = pipeline.start_healthy().await?;
+        let index = pipeline.key("months:101").await?;
+        pipeline.tell_redis::<()>(&["DEL", &index]).await?;
+        pipeline.cli(&["audit", "--repair"]).await?.expect(0)?;
+        assert_eq!(pipeline.key("months:101").await?, index);
         Ok(())
     })
     .await

@@ -3,6 +3,7 @@
 mod columns;
 mod envelope;
 mod schema;
+mod stencil;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use self::{
-    envelope::Envelope,
+    envelope::Opener,
     schema::{Schemas, Shape},
 };
 
@@ -59,11 +60,16 @@ impl RowEvent {
 pub struct Decoder {
     mapping: Arc<Mapping>,
     schemas: [Schemas; Table::ALL.len()],
+    openers: [Opener; Table::ALL.len()],
 }
 
 impl Decoder {
     pub fn new(mapping: Arc<Mapping>, decimals: Option<Decimals>) -> Self {
-        Self { schemas: Table::ALL.map(|table| Schemas::new(mapping.of(table), decimals)), mapping }
+        Self {
+            schemas: Table::ALL.map(|table| Schemas::new(mapping.of(table), decimals)),
+            openers: Default::default(),
+            mapping,
+        }
     }
 
     pub fn decode(&mut self, table: Table, value: &[u8]) -> Result<Event> {
@@ -77,32 +83,37 @@ impl Decoder {
         );
         let map = self.mapping.of(table);
         let (shape, payload) = self.schemas[table as usize].open(map, value)?;
-        let Envelope { op, before, after, source } = envelope::read(map, payload)?;
+        let envelope = self.openers[table as usize].open(map, payload)?;
+        let op = envelope.op();
         // The rest of a delete's `before` may be invented.
-        let old = before.filter(|_| map.old_key_is_sent && (op == 'd' || !map.key_is_primary));
-        let old = old.map(|row| columns::key_values(map, shape, row.get())).transpose()?;
+        let old =
+            envelope.before().filter(|_| map.old_key_is_sent && (op == "d" || !map.key_is_primary));
+        let old = old.map(|key| columns::values(map, shape, key)).transpose()?;
         let changed = match op {
-            't' => return Ok(Event::Truncate),
-            'd' => map.changed(old.as_deref(), None)?,
-            'c' | 'u' | 'r' => {
-                let new = columns::values(map, shape, after.context("the event has no `after`")?)?;
-                map.changed(old.as_deref(), Some(&new))?
+            "t" => return Ok(Event::Truncate),
+            "d" => map.changed(old.as_deref(), None)?,
+            "c" | "u" | "r" => {
+                let after =
+                    envelope.after().context("the event has no `after`, or no mapped column")?;
+                map.changed(old.as_deref(), Some(&columns::values(map, shape, after)?))?
             }
-            _ => bail!("unknown operation {op:?}"),
+            _ => bail!("unknown operation {op:.20?}"),
         };
-        let sequence = if op == 'r' { None } else { Some(source.positions()?) };
         Ok(Event::Rows(RowEvent {
             changed,
-            committed_ms: source.ts_ms,
-            transaction: source.transaction,
-            sequence,
+            committed_ms: envelope.committed_ms(),
+            transaction: envelope.transaction(),
+            sequence: if op == "r" { None } else { Some(envelope.positions()?) },
         }))
     }
 
     /// The row that a record's key names, if that much can be read.
     pub fn key_of(&self, table: Table, record_key: &[u8]) -> Option<Key> {
         let (map, text) = (self.mapping.of(table), str::from_utf8(record_key).ok()?);
-        let values = columns::key_values(map, &Shape::without_schema(map, None), unwrapped(text));
+        let names: Vec<_> = map.key_columns().iter().map(|column| column.name.as_str()).collect();
+        let mut found = vec![None; names.len()];
+        columns::pick(&names, unwrapped(text), &mut found).ok()?;
+        let values = columns::values(map, &Shape::without_schema(map, None), &found);
         map.key(&values.ok()?).ok()?
     }
 }

@@ -1,14 +1,12 @@
 //! The enriched topic: each room-night joined with its room and hotel.
 
-use std::io::Write;
-
 use model::{Date, Extra, Hotel, Id, Night, Room, Version};
 use serde::Serialize;
 
 use crate::{FORMAT_VERSION, Outgoing, json};
 
-/// Enough for a record's key, or for its night, unless they hold long texts.
-const PART_BYTES: usize = 96;
+/// Enough for a night and its version, unless it holds long texts.
+const NIGHT_BYTES: usize = 112;
 
 /// The part of a record that all nights of a room share. It ends where the night's version begins.
 pub struct Parents(Box<[u8]>);
@@ -73,13 +71,15 @@ pub fn encode(
     let key = json(&RecordKey { room_id, stay_date });
     // The fields of the key, of the night and of the parents, as one object.
     let value = joined.map(|((night, version), Parents(parents))| {
-        let (mut value, seam) = (Vec::with_capacity(2 * PART_BYTES + parents.len()), key.len() - 1);
+        let (mut value, seam) =
+            (Vec::with_capacity(key.len() + NIGHT_BYTES + parents.len()), key.len() - 1);
         value.extend_from_slice(&key[..seam]);
         serde_json::to_writer(&mut value, night).expect("a night is plain data");
         value[seam] = b',';
         value.pop();
         value.extend_from_slice(parents);
-        write!(value, "{version}\"}}}}").expect("a vector takes every write");
+        version.write_to(&mut value);
+        value.extend_from_slice(b"\"}}");
         value
     });
     Outgoing { key, value }

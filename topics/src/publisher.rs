@@ -86,9 +86,10 @@ impl Publisher {
 
     async fn deliver(&self, topic: &str, records: &[Outgoing]) -> Result<()> {
         let receipt = Arc::new(Receipt { awaited: records.len().into(), ..Receipt::default() });
+        let timestamp = Some(rdkafka::util::current_time_millis());
         for Outgoing { key, value } in records {
             let record = BaseRecord::with_opaque_to(topic, receipt.clone()).key(key);
-            let record = BaseRecord { payload: value.as_ref(), ..record };
+            let record = BaseRecord { payload: value.as_ref(), timestamp, ..record };
             self.0.send(record).map_err(|(error, _)| error)?;
         }
         receipt.complete.notified().await;

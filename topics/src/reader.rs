@@ -12,9 +12,9 @@ use tokio::sync::Notify;
 
 use crate::{Kafka, cluster::REQUEST_TIMEOUT};
 
-const PREFETCH_KILOBYTES_MAX: usize = 8 << 10;
+const PREFETCH_KILOBYTES_MAX: usize = 3 << 10;
 /// Counted before decompression, and Debezium's JSON shrinks some thirty times.
-const FETCH_BYTES_PER_PARTITION_MAX: usize = 64 << 10;
+const FETCH_BYTES_PER_PARTITION_MAX: usize = 16 << 10;
 const FETCH_BYTES_MAX: usize = 1 << 20;
 
 pub struct Record<'a>(BorrowedMessage<'a>);
@@ -76,7 +76,7 @@ impl Kafka {
         let mut config = self.config(&[
             ("group.id", &self.settings.prefix),
             ("fetch.wait.max.ms", "100"),
-            ("fetch.queue.backoff.ms", "5"),
+            ("fetch.queue.backoff.ms", "2"),
             ("queued.max.messages.kbytes", &PREFETCH_KILOBYTES_MAX.to_string()),
             ("max.partition.fetch.bytes", &FETCH_BYTES_PER_PARTITION_MAX.to_string()),
             ("fetch.max.bytes", &FETCH_BYTES_MAX.to_string()),

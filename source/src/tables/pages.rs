@@ -51,7 +51,8 @@ impl Source {
     ) -> Result<(Vec<Id>, Option<String>)> {
         let mapping = self.mapping().await?;
         let map = mapping.of(table);
-        let (select, id) = (sql::select(map, map.key_columns()), sql::id(map));
+        let (id, select) =
+            (sql::id(map), format!("select {}::text from {} t", sql::id(map), sql::table(map)));
         let text = format!("{select} where {} order by {id} limit $2", sql::is_after(map, after));
         let query = sqlx::query_scalar(AssertSqlSafe(text)).bind(after).bind(limit as i64);
         let ids: Vec<String> =
@@ -155,7 +156,7 @@ impl Source {
         let next = found.get(limit - 1).map(|last| {
             anyhow::Ok(Changed {
                 micros: last.try_get(width)?,
-                key: (0..width).map(|at| last.try_get(at)).collect::<Result<_, _>>()?,
+                key: (1..=width).map(|at| last.try_get(width + at)).collect::<Result<_, _>>()?,
             })
         });
         Ok((found.iter().filter_map(|record| rows::key(map, record)).collect(), next.transpose()?))
@@ -197,9 +198,10 @@ fn changed_sql(map: &TableMap, from_start: bool) -> Option<String> {
         format!("({time}, {key}) > ({since}, {place})")
     };
     Some(format!(
-        "select {texts}, (extract(epoch from {time}) * 1000000)::bigint from {} t
+        "select {}, (extract(epoch from {time}) * 1000000)::bigint, {texts} from {} t
          where {after} and {time} < $5::timestamptz::{kind} and {id} is not null and {within}
          order by {time}, {key} limit $6",
+        sql::fields(map.key_columns()),
         sql::table(map)
     ))
 }

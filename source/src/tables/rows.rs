@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use futures::TryStreamExt;
-use mapping::{Column, Mapping, TableMap, Value};
-use model::{Dates, Id, Key, Row, Table, epoch_days};
+use mapping::{Column, Kind, Mapping, TableMap, Value};
+use model::{Dates, Id, Key, Row, Table, date_from_epoch_days, epoch_days};
 use sqlx::{
-    AssertSqlSafe, PgConnection, Postgres, Row as _,
+    AssertSqlSafe, PgConnection, Postgres, Row as _, ValueRef,
     postgres::{PgArguments, PgRow},
 };
 
@@ -18,16 +18,32 @@ pub(super) fn query<'a>(text: String) -> Query<'a> {
     sqlx::query(AssertSqlSafe(text))
 }
 
-/// The record must begin with these columns, as text.
-pub(super) fn values<'a>(columns: &[Column], record: &'a PgRow) -> Option<Vec<Value<'a>>> {
-    let value = |(at, column): (usize, &Column)| match record
-        .try_get_unchecked::<Option<&str>, _>(at)
-        .ok()?
-    {
-        Some(text) => Value::parse(column.kind, text).ok(),
-        None => Some(Value::Null),
-    };
-    columns.iter().enumerate().map(value).collect()
+/// The record must begin with these columns, as `sql::fields` has them.
+fn values<'a>(columns: &[Column], record: &'a PgRow) -> Option<Vec<Value<'a>>> {
+    let mut values = Vec::with_capacity(columns.len());
+    for (at, Column { kind, .. }) in columns.iter().enumerate() {
+        let field = record.try_get_raw(at).ok()?;
+        values.push(if field.is_null() {
+            Value::Null
+        } else {
+            value(*kind, field.as_bytes().ok()?)?
+        });
+    }
+    Some(values)
+}
+
+fn value(kind: Kind, bytes: &[u8]) -> Option<Value<'_>> {
+    /// Postgres counts days from 2000.
+    const DAYS_TO_2000: i64 = 10_957;
+    Some(match kind {
+        Kind::Integer => Value::Integer(i64::from_be_bytes(bytes.try_into().ok()?)),
+        Kind::Boolean => Value::Boolean(bytes == [1]),
+        Kind::Date => {
+            let days = i32::from_be_bytes(bytes.try_into().ok()?);
+            Value::Date(date_from_epoch_days(i64::from(days) + DAYS_TO_2000))
+        }
+        _ => Value::parse(kind, str::from_utf8(bytes).ok()?).ok()?,
+    })
 }
 
 pub(super) fn key(map: &TableMap, record: &PgRow) -> Option<Key> {

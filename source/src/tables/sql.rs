@@ -24,9 +24,19 @@ pub(super) fn date(map: &TableMap) -> String {
     column(&map.columns[1])
 }
 
+/// As `rows::values` reads them. Text is left for what has no plain binary form.
+pub(super) fn fields(columns: &[Column]) -> String {
+    let field = |one: &Column| match one.kind {
+        Kind::Integer => column(one) + "::bigint",
+        Kind::Boolean => column(one) + "::boolean",
+        Kind::Date => column(one) + "::date",
+        _ => column(one) + "::text",
+    };
+    Vec::from_iter(columns.iter().map(field)).join(", ")
+}
+
 pub(super) fn select(map: &TableMap, columns: &[Column]) -> String {
-    let texts: Vec<_> = columns.iter().map(|one| column(one) + "::text").collect();
-    format!("select {} from {} t", texts.join(", "), table(map))
+    format!("select {} from {} t", fields(columns), table(map))
 }
 
 /// The type to which a parameter is cast, so that the column's index is used.

@@ -1,12 +1,13 @@
 //! From nights to their enriched records.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     sync::{Arc, Mutex},
 };
 
 use anyhow::Result;
 use cache::{Edition, Entry, Remembered, Store, read};
+use foldhash::HashMap;
 use model::{Id, Key};
 use topics::{
     Outgoing,

@@ -14,7 +14,10 @@ use tokio::{
 use super::{Pump, RECORDS_AHEAD_MAX, Turn};
 use crate::{batch::Batch, intake::Intake};
 
-const LIVE_RECORDS_MAX: usize = 2000;
+/// More would save little, and no longer fit the processor's cache.
+const LIVE_RECORDS_MAX: usize = 1000;
+/// A turn with more than this means a backlog.
+const BACKLOG_RECORDS_MIN: usize = CORRECTIONS_MAX + 100;
 /// Few, since a live change that arrives during their batch waits for all of them.
 const CORRECTIONS_MAX: usize = 200;
 const IDLE_WAIT_MAX: Duration = Duration::from_millis(100);
@@ -24,8 +27,10 @@ const IDLE_TURN_PERIOD: Duration = Duration::from_millis(250);
 const ROOM_POLL_PERIOD: Duration = Duration::from_millis(2);
 
 pub struct Inflow {
-    pub intake: Intake,
-    pub arrival: Arc<Notify>,
+    intake: Intake,
+    arrival: Arc<Notify>,
+    /// How many records, as a guess at the next read.
+    last_read: usize,
 }
 
 struct Read {
@@ -35,6 +40,10 @@ struct Read {
 }
 
 impl Inflow {
+    pub fn new(intake: Intake, arrival: Arc<Notify>) -> Self {
+        Self { intake, arrival, last_read: 0 }
+    }
+
     pub(super) async fn run<'a>(
         mut self,
         pump: &Pump<'_>,
@@ -56,7 +65,7 @@ impl Inflow {
                 let _ = timeout(wait, self.arrival.notified()).await;
                 continue;
             };
-            (last_turn, is_behind) = (Instant::now(), records >= LIVE_RECORDS_MAX);
+            (last_turn, is_behind) = (Instant::now(), records > BACKLOG_RECORDS_MIN);
             let share = ahead.acquire_many(records.max(1).try_into()?).await?;
             let read_ahead = async {
                 // Lets the write leave first. Without a backlog, reading later finds more.
@@ -79,7 +88,7 @@ impl Inflow {
         with_corrections: bool,
         is_due: bool,
     ) -> Result<Option<Read>> {
-        let (mut batch, intake) = (Batch::new(), &mut self.intake);
+        let (mut batch, intake) = (Batch::with_room_for(self.last_read), &mut self.intake);
         let mut records =
             pump.live.drain(LIVE_RECORDS_MAX, |record| intake.take(&record, &mut batch))?;
         if with_corrections {
@@ -87,6 +96,7 @@ impl Inflow {
                 .corrections
                 .drain(CORRECTIONS_MAX, |record| intake.take(&record, &mut batch))?;
         }
+        self.last_read = records;
         if records == 0 && !is_due {
             return Ok(None);
         }

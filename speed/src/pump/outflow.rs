@@ -15,7 +15,8 @@ use super::{Pump, Turn};
 use crate::enrich::Unpublished;
 
 /// Under a steady trickle, this saves the brokers a request for each booking.
-const ROUND_PERIOD_MIN: Duration = Duration::from_millis(5);
+const TRICKLE_PERIOD: Duration = Duration::from_millis(25);
+const TRICKLE_RECORDS_MAX: usize = 150;
 /// Other instances queue rooms too.
 const QUEUE_LOOK_PERIOD: Duration = Duration::from_millis(250);
 const COMMIT_PERIOD: Duration = Duration::from_secs(1);
@@ -48,11 +49,13 @@ impl Pump<'_> {
                 }
                 checkpoints = positions;
             }
-            drop(shares);
+            let records: usize = shares.into_iter().map(|share| share.num_permits()).sum();
             if committed.elapsed() >= COMMIT_PERIOD {
                 committed = self.commit(&checkpoints).map(|()| began)?;
             }
-            sleep_until(began + ROUND_PERIOD_MIN).await;
+            if records <= TRICKLE_RECORDS_MAX && !rooms_wait {
+                sleep_until(began + TRICKLE_PERIOD).await;
+            }
         }
         self.commit(&checkpoints)
     }

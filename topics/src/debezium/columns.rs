@@ -2,16 +2,17 @@
 
 use std::{borrow::Cow, fmt};
 
-use anyhow::{Context, Result, bail, ensure};
-use base64::prelude::*;
-use mapping::{Column, Kind, TableMap, Value};
+use anyhow::{Context, Result, bail};
+use base64::{DecodeSliceError, prelude::*};
+use mapping::{Kind, TableMap, Value};
 use model::{date_from_epoch_days, parse_date};
 use rust_decimal::Decimal;
 use serde::{
     Deserialize, Deserializer,
-    de::{DeserializeSeed, MapAccess, Visitor},
+    de::{MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
+use smallvec::SmallVec;
 
 use super::schema::{Form, Shape};
 
@@ -26,57 +27,45 @@ struct OwnScale<'a> {
     value: Text<'a>,
 }
 
-/// The JSON of each column that was asked for.
-pub type Picked<'a> = Vec<Option<&'a RawValue>>;
+/// Few tables map more columns than fit without an allocation.
+pub type Values<'a> = SmallVec<[Value<'a>; 8]>;
 
-/// Finds these columns in a row, which may be null.
-pub struct Picker<'c>(pub &'c [Column]);
-
-impl<'a> DeserializeSeed<'a> for Picker<'_> {
-    type Value = Option<Picked<'a>>;
-
-    fn deserialize<D: Deserializer<'a>>(self, from: D) -> Result<Self::Value, D::Error> {
-        from.deserialize_any(self)
-    }
+struct Picker<'p, 'a> {
+    names: &'p [&'p str],
+    found: &'p mut [Option<&'a str>],
 }
 
-impl<'a> Visitor<'a> for Picker<'_> {
-    type Value = Option<Picked<'a>>;
-
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok(None)
-    }
+impl<'a> Visitor<'a> for Picker<'_, 'a> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a row")
     }
 
-    fn visit_map<A: MapAccess<'a>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
-        let mut found = vec![None; self.0.len()];
-        while let Some((Text(name), json)) = fields.next_entry()? {
-            if let Some(at) = self.0.iter().position(|column| column.name == name) {
-                found[at] = Some(json);
+    fn visit_map<A: MapAccess<'a>>(self, mut fields: A) -> Result<(), A::Error> {
+        while let Some((Text(name), json)) = fields.next_entry::<_, &RawValue>()? {
+            if let Some(at) = self.names.iter().position(|wanted| *wanted == name) {
+                self.found[at] = Some(json.get());
             }
         }
-        Ok(Some(found))
+        Ok(())
     }
 }
 
-pub fn pick<'a>(columns: &[Column], row: &'a str) -> Result<Option<Picked<'a>>> {
-    Ok(Picker(columns).deserialize(&mut serde_json::Deserializer::from_str(row))?)
+/// Finds the JSON of each of the object's fields that is named.
+pub fn pick<'a>(names: &[&str], object: &'a str, found: &mut [Option<&'a str>]) -> Result<()> {
+    let mut json = serde_json::Deserializer::from_str(object);
+    json.deserialize_map(Picker { names, found })?;
+    Ok(json.end()?)
 }
 
-pub fn key_values<'a>(map: &TableMap, shape: &Shape, row: &'a str) -> Result<Vec<Value<'a>>> {
-    values(map, shape, pick(map.key_columns(), row)?.context("the row is null")?)
-}
-
-pub fn values<'a>(map: &TableMap, shape: &Shape, found: Picked<'a>) -> Result<Vec<Value<'a>>> {
-    let mut values = Vec::with_capacity(found.len());
-    for (at, json) in found.into_iter().enumerate() {
+/// From the JSON of the first few mapped columns.
+pub fn values<'a>(map: &TableMap, shape: &Shape, found: &[Option<&'a str>]) -> Result<Values<'a>> {
+    let mut values = Values::new();
+    for (at, json) in found.iter().enumerate() {
         let json = json.with_context(|| format!("the column {} is missing", map.describe(at)))?;
         values.push(
-            value(map.columns[at].kind, shape.0[at], json.get())
-                .with_context(|| map.describe(at))?,
+            value(map.columns[at].kind, shape.0[at], json).with_context(|| map.describe(at))?,
         );
     }
     Ok(values)
@@ -119,8 +108,12 @@ fn value(kind: Kind, form: Form, json: &str) -> Result<Value<'_>> {
 /// From big-endian two's complement.
 fn unscaled(base64: &str, scale: u32) -> Result<Decimal> {
     const TOO_LONG: &str = "not a decimal of at most 28 digits";
-    let bytes = BASE64_STANDARD.decode(base64).context("not base64")?;
-    ensure!((1..=size_of::<i128>()).contains(&bytes.len()), TOO_LONG);
+    let mut buffer = [0; size_of::<i128>()];
+    let bytes = match BASE64_STANDARD.decode_slice(base64, &mut buffer) {
+        Err(DecodeSliceError::DecodeError(_)) => bail!("not base64"),
+        Ok(length @ 1..) => &buffer[..length],
+        _ => bail!(TOO_LONG),
+    };
     let whole = bytes[1..]
         .iter()
         .fold(i128::from(bytes[0].cast_signed()), |sum, byte| sum << 8 | i128::from(*byte));

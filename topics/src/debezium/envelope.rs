@@ -1,112 +1,139 @@
-//! An event's operation, rows and source, whether it is whole or flattened. It is read in one pass.
-
-use std::fmt;
+//! Finds the parts of an event that lastroom needs, whether it is whole or flattened.
 
 use anyhow::{Context, Result, ensure};
 use mapping::TableMap;
-use serde::{
-    Deserialize, Deserializer,
-    de::{Error, IgnoredAny, MapAccess, Visitor},
-};
+use serde::Deserialize;
 use serde_json::value::RawValue;
+use smallvec::{SmallVec, smallvec};
 
-use super::columns::{self, Picked, Picker};
+use super::{columns, stencil::Stencil};
 
 const ADD_FIELDS: &str =
     "set the transform's add.fields=op,source.sequence,source.ts_ms,source.txId";
+/// Inserts, updates and deletes each have a shape of their own.
+const STENCILS_KEPT_MAX: usize = 4;
+/// Cutting costs more than parsing, so a table whose shape keeps changing gets few new stencils.
+const PARSES_PER_CUT_MIN: u32 = 32;
+/// The operation, the sequence, the commit's time and the transaction.
+const HEAD: usize = 4;
 
+/// The JSON of each part: the head, each mapped column of `after`, then each key column of `before`.
 pub struct Envelope<'a> {
-    pub op: char,
-    pub before: Option<&'a RawValue>,
-    pub after: Option<Picked<'a>>,
-    pub source: Source,
+    parts: SmallVec<[Option<&'a str>; 16]>,
+    width: usize,
 }
 
-#[derive(Deserialize)]
-pub struct Source {
-    sequence: Option<String>,
-    pub ts_ms: Option<i64>,
-    #[serde(rename = "txId")]
-    pub transaction: Option<u64>,
-}
+impl<'a> Envelope<'a> {
+    fn empty(map: &TableMap) -> Self {
+        let width = map.columns.len();
+        Self { parts: smallvec![None; HEAD + width + map.key_columns().len()], width }
+    }
 
-impl Source {
-    /// The previous commit and the change's own LSN.
+    pub fn op(&self) -> &'a str {
+        self.parts[0].unwrap_or_default().trim_matches('"')
+    }
+
+    /// The previous commit and the change's own LSN, from JSON within a JSON string.
     pub fn positions(&self) -> Result<(u64, u64)> {
         let parse = || {
-            let (commit, lsn): (Option<&str>, &str) =
-                serde_json::from_str(self.sequence.as_ref()?).ok()?;
-            Some((commit.map_or(Ok(0), str::parse).ok()?, lsn.parse().ok()?))
+            let (commit, lsn) =
+                self.parts[1]?.strip_prefix("\"[")?.strip_suffix("]\"")?.split_once(',')?;
+            let number = |text: &str| {
+                text.trim_ascii().strip_prefix("\\\"")?.strip_suffix("\\\"")?.parse().ok()
+            };
+            Some((if commit == "null" { 0 } else { number(commit)? }, number(lsn)?))
         };
         parse().context("source.sequence is missing or is not a pair of WAL positions")
     }
-}
 
-pub fn read<'a>(map: &TableMap, payload: &'a str) -> Result<Envelope<'a>> {
-    let mut json = serde_json::Deserializer::from_str(payload);
-    let whole = json.deserialize_map(Whole(map)).and_then(|whole| json.end().map(|()| whole));
-    whole.or_else(|_| unflatten(map, payload))
-}
-
-#[derive(Deserialize)]
-#[serde(field_identifier, rename_all = "snake_case")]
-enum Part {
-    Op,
-    Before,
-    After,
-    Source,
-    #[serde(other)]
-    Other,
-}
-
-struct Whole<'m>(&'m TableMap);
-
-impl<'a> Visitor<'a> for Whole<'_> {
-    type Value = Envelope<'a>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a change event")
+    pub fn committed_ms(&self) -> Option<i64> {
+        self.parts[2]?.parse().ok()
     }
 
-    fn visit_map<A: MapAccess<'a>>(self, mut parts: A) -> Result<Self::Value, A::Error> {
-        let (mut op, mut before, mut after, mut source) = (None, None, None, None);
-        while let Some(part) = parts.next_key()? {
-            match part {
-                Part::Op => op = Some(parts.next_value()?),
-                Part::Before => before = parts.next_value()?,
-                Part::After => after = parts.next_value_seed(Picker(&self.0.columns))?,
-                Part::Source => source = Some(parts.next_value()?),
-                Part::Other => drop(parts.next_value::<IgnoredAny>()?),
+    pub fn transaction(&self) -> Option<u64> {
+        self.parts[3]?.parse().ok()
+    }
+
+    pub fn after(&self) -> Option<&[Option<&'a str>]> {
+        Some(&self.parts[HEAD..HEAD + self.width]).filter(|row| row.iter().any(Option::is_some))
+    }
+
+    pub fn before(&self) -> Option<&[Option<&'a str>]> {
+        Some(&self.parts[HEAD + self.width..]).filter(|row| row.iter().any(Option::is_some))
+    }
+}
+
+/// For one table.
+#[derive(Default)]
+pub struct Opener {
+    stencils: Vec<Stencil>,
+    parses: u32,
+}
+
+impl Opener {
+    pub fn open<'a>(&mut self, map: &TableMap, payload: &'a str) -> Result<Envelope<'a>> {
+        for stencil in &self.stencils {
+            let mut envelope = Envelope::empty(map);
+            if stencil.lay(payload, &mut envelope.parts).is_some() {
+                return Ok(envelope);
             }
         }
-        let (op, source) = op.zip(source).ok_or_else(|| A::Error::missing_field("op or source"))?;
-        Ok(Envelope { op, before, after, source })
+        let envelope = parse(map, payload)?;
+        if self.parses.is_multiple_of(PARSES_PER_CUT_MIN)
+            && let Some(stencil) = Stencil::cut(payload, &envelope.parts)
+        {
+            self.stencils.insert(0, stencil);
+            self.stencils.truncate(STENCILS_KEPT_MAX);
+        }
+        self.parses = self.parses.wrapping_add(1);
+        Ok(envelope)
     }
 }
 
-/// What `ExtractNewRecordState` adds to a row.
 #[derive(Deserialize)]
-struct Added {
-    __op: Option<char>,
-    __deleted: Option<String>,
-    __source_sequence: Option<String>,
-    __source_ts_ms: Option<i64>,
-    #[serde(rename = "__source_txId")]
-    transaction: Option<u64>,
+struct Whole<'a> {
+    #[serde(borrow)]
+    op: &'a RawValue,
+    before: Option<&'a RawValue>,
+    after: Option<&'a RawValue>,
+    source: &'a RawValue,
 }
 
-fn unflatten<'a>(map: &TableMap, payload: &'a str) -> Result<Envelope<'a>> {
-    let added: Added =
-        serde_json::from_str(payload).context("not a Debezium change event in JSON")?;
-    let op = added.__op.with_context(|| {
-        format!("not a Debezium change event; if it is flattened, {ADD_FIELDS}")
-    })?;
+fn parse<'a>(map: &TableMap, payload: &'a str) -> Result<Envelope<'a>> {
+    let mut envelope = Envelope::empty(map);
+    let (head, rows) = envelope.parts.split_at_mut(HEAD);
+    let [before, after] = match serde_json::from_str(payload) {
+        Ok(Whole { op, before, after, source }) if source.get().starts_with('{') => {
+            head[0] = Some(op.get());
+            columns::pick(&["sequence", "ts_ms", "txId"], source.get(), &mut head[1..])?;
+            [before, after].map(|row| row.map(RawValue::get))
+        }
+        _ => {
+            unflatten(map, payload, head)?;
+            [Some(payload); 2]
+        }
+    };
+    let names: Vec<_> = map.columns.iter().map(|column| column.name.as_str()).collect();
+    let (new, old) = rows.split_at_mut(names.len());
+    for (row, found) in [(after, new), (before, old)] {
+        row.map(|row| columns::pick(&names[..found.len()], row, found)).transpose()?;
+    }
+    Ok(envelope)
+}
+
+/// `ExtractNewRecordState` adds the head's parts to the row.
+fn unflatten<'a>(map: &TableMap, payload: &'a str, head: &mut [Option<&'a str>]) -> Result<()> {
+    let names = ["__op", "__source_sequence", "__source_ts_ms", "__source_txId", "__deleted"];
+    let mut added = [None; HEAD + 1];
+    columns::pick(&names, payload, &mut added).context("not a Debezium change event in JSON")?;
+    let [op, sequence, .., deleted] = added;
+    ensure!(op.is_some(), "not a Debezium change event; if it is flattened, {ADD_FIELDS}");
     ensure!(
-        op == 'r' || added.__source_sequence.is_some(),
+        op == Some("\"r\"") || sequence.is_some(),
         "the flattened record has no order: {ADD_FIELDS}"
     );
     ensure!(
-        added.__deleted.is_some(),
+        deleted.is_some(),
         "flattened deletes would have no order: set the transform's delete.tombstone.handling.mode=rewrite"
     );
     ensure!(
@@ -114,11 +141,6 @@ fn unflatten<'a>(map: &TableMap, payload: &'a str) -> Result<Envelope<'a>> {
         "a flattened update does not say which key it left, and {} has another primary key: remove the transform",
         map.name
     );
-    let source = Source {
-        sequence: added.__source_sequence,
-        ts_ms: added.__source_ts_ms,
-        transaction: added.transaction,
-    };
-    let before = (op == 'd').then(|| serde_json::from_str(payload)).transpose()?;
-    Ok(Envelope { op, before, after: columns::pick(&map.columns, payload)?, source })
+    head.copy_from_slice(&added[..HEAD]);
+    Ok(())
 }

@@ -44,7 +44,7 @@ fn scaled(scale: &str) -> Value {
     json!({"type": "bytes", "parameters": {"scale": scale}})
 }
 
-/// Twice, so that the second meets the remembered schema.
+/// Twice, so that the second meets the remembered schema and stencil.
 fn decode(decoder: &mut Decoder, record: impl ToString) -> Result<String> {
     let event = decoder.decode(Table::Inventory, record.to_string().as_bytes())?;
     assert_eq!(decoder.decode(Table::Inventory, record.to_string().as_bytes())?, event);
