@@ -10,13 +10,11 @@ use source::{Fence, Work};
 use crate::{
     Batch,
     compare::{Difference, Target, compare},
-    walk::{Cursor, Found, Walk},
+    walk::{Cursor, Found, SUSPECTS_MAX, Walk},
 };
 
 /// A row that has changed before each of these looks is being kept up by the stream.
 const LOOKS_MAX: usize = 3;
-/// Suspects are confirmed together, as each confirmation waits for the mark.
-const SUSPECTS_PER_CONFIRMATION_MAX: usize = 20_000;
 /// Someone waits for this audit, so it is not paced as a run is.
 const PAGES_PER_STEP: usize = 40;
 
@@ -85,7 +83,8 @@ impl Batch {
             found.rooms_passed.clear();
             audited.rows_read = found.rows_read;
             let mut differences = Vec::new();
-            if cursor == Cursor::End || found.suspects.len() >= SUSPECTS_PER_CONFIRMATION_MAX {
+            // Suspects are confirmed together, as each confirmation waits for the mark.
+            if cursor == Cursor::End || found.suspects.len() >= SUSPECTS_MAX {
                 let confirmed =
                     confirm(&walk, &std::mem::take(&mut found.suspects), self.freshness.max_age)
                         .await?;

@@ -6,6 +6,7 @@ mod incidents;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use cache::Store;
 use jiff::Timestamp;
 use model::horizon;
 use serde::{Deserialize, Serialize};
@@ -20,13 +21,12 @@ use crate::{
     audit::confirm,
     compare::{Difference, Fault, Target, compare, restate},
     guard::{Guard, is_mass_deletion},
-    walk::{Cursor, Found, Walk},
+    walk::{Cursor, Found, SUSPECTS_MAX, Walk},
 };
 
 /// Bounds how long a more urgent run waits, and how much a crash repeats.
 const WALK_TIME_MAX: Duration = Duration::from_secs(1);
 const STEP_PAUSE_MAX: Duration = Duration::from_millis(50);
-const SUSPECTS_MAX: usize = 20_000;
 /// A slice reads at most this much of its run's rate in one go.
 const BURST_SECONDS_MAX: u64 = 5;
 /// A held run counts again this often, in case the rows have come back.
@@ -72,6 +72,10 @@ pub async fn work(
         run.place = Some(serde_json::to_value(&place)?);
     }
     let cache = batch.redis.connect().await?;
+    if run.note.is_some() {
+        // The last try may have mended a hotel, and failed before it told those who remember it.
+        cache.new_edition().await?;
+    }
     let epoch = batch.epoch(&cache).await?;
     let dates = horizon(Timestamp::now()).narrowed(run.request.from, run.request.to);
     let walk =

@@ -16,6 +16,8 @@ use source::{Changed, Fence, Source, Work};
 
 use crate::compare::{Fault, Target, compare, judge};
 
+/// A walk stops to deal with this many.
+pub const SUSPECTS_MAX: usize = 20_000;
 const ROWS_PER_STEP_MAX: usize = 5000;
 const PAGES_AT_ONCE_MAX: usize = 4;
 const HOTELS_PER_STEP_MAX: usize = 10;
@@ -183,12 +185,14 @@ impl Walk<'_> {
             let sifted = self.sift_nights(&page.rooms, self.source.nights_of(&page, self.dates));
             Ok((sifted.await?, page))
         });
-        let (sifted, mut last): (Vec<_>, _) =
-            (sifts.try_buffered(PAGES_AT_ONCE_MAX).boxed().try_collect().await?, None);
-        for (sifted, page) in sifted {
+        let (mut sifts, mut last) = (sifts.try_buffered(PAGES_AT_ONCE_MAX).boxed(), None);
+        while let Some((sifted, page)) = sifts.try_next().await? {
             found.add(sifted);
             found.rooms_passed.extend(page.rooms);
             last = page.last;
+            if found.suspects.len() >= SUSPECTS_MAX {
+                break;
+            }
         }
         Ok(last.map_or(Cursor::End, |last| Cursor::Nights(Some(last))))
     }

@@ -51,7 +51,7 @@ pub async fn measure(pipeline: &Pipeline, streams: &mut Streams) -> Result<Vec<F
         if is_first {
             let share = mapping::extra_cost(pipeline).await? * 1e6 / own_cpu.spread()[1] * 100.0;
             figures.push(
-                Figure::new("drain: the mapping's share of CPU", share, "%")
+                Figure::new("drain: CPU over a decoder of one schema", share, "%")
                     .at_most(MAPPING_PERCENT_MAX),
             );
         }

@@ -22,6 +22,7 @@ const SECONDS: u32 = 8;
 const TAPE_DAYS: u32 = 7;
 const REPLAY_FROM_DAY: i64 = 15;
 const SETTLE_TIME: Duration = Duration::from_secs(1);
+/// The first compares every row, and finds nothing to send.
 const REPLAYS: [(&str, &[&str]); 2] =
     [("during a full replay", &["--all"]), ("while every row is sent again", &["--since", "1d"])];
 
@@ -76,9 +77,9 @@ pub async fn measure(pipeline: &Pipeline, streams: &mut Streams) -> Result<Vec<F
     }
     figures
         .push(p99(1).over(&p99(0)).figure("latency: p99, to Kafka Streams", "ratio").at_most(1.0));
-    for (who, (name, _), target) in [(2, REPLAYS[0], Some(2.0)), (3, REPLAYS[1], None)] {
+    for (who, (name, _)) in (2..).zip(REPLAYS) {
         let name = format!("latency: p99 {name}, to none");
-        figures.push(p99(who).over(&p99(1)).figure(&name, "ratio").at_most(target));
+        figures.push(p99(who).over(&p99(1)).figure(&name, "ratio").at_most(2.0));
     }
     Ok(figures)
 }

@@ -8,7 +8,10 @@ mod join;
 
 use std::{
     collections::BTreeSet,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        Mutex, MutexGuard,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use anyhow::Result;
@@ -62,7 +65,6 @@ impl Unpublished {
         Self { nights, hotels, rooms, tickets, was_written: true, others }
     }
 
-    /// Where both have a night, only `later`'s is published.
     pub fn followed_by(mut self, later: Self) -> Self {
         if !self.tickets.is_empty() {
             // What was read from Redis may be ahead of a write that had been waiting its turn.
@@ -90,6 +92,8 @@ pub struct Enricher {
     join: Join,
     own_batches: AtomicU64,
     other_batches: AtomicU64,
+    /// Nights that were last published as read from Redis, and so perhaps ahead of a waiting write.
+    ahead: Mutex<BTreeSet<Key>>,
 }
 
 impl Enricher {
@@ -117,12 +121,34 @@ impl Enricher {
         sink: &impl Sink,
         unpublished: Unpublished,
     ) -> Result<()> {
-        let Unpublished { nights, hotels, mut rooms, tickets, was_written, others } = unpublished;
+        let Unpublished { mut nights, hotels, mut rooms, tickets, was_written, others } =
+            unpublished;
         let (_, edition) = self.count(store, was_written.into()).await?;
         rooms.extend(read::members(store, Table::Rooms, &hotels).await?.concat());
         republish::request(store, &rooms, rand::random()).await?;
+        self.catch_up(store, &mut nights).await?;
         self.publish_nights(store, sink, nights, (others, edition)).await?;
         republish::finish(store, tickets).await
+    }
+
+    /// A night that is ahead must not go back, so it is read again.
+    async fn catch_up(
+        &self,
+        store: &impl Store,
+        nights: &mut [(Key, Option<Entry>)],
+    ) -> Result<()> {
+        let ahead = std::mem::take(&mut *self.ahead());
+        let behind: Vec<_> = nights.iter_mut().filter(|(key, _)| ahead.contains(key)).collect();
+        let keys: Vec<_> = behind.iter().map(|(key, _)| key.clone()).collect();
+        for ((_, entry), stored) in behind.into_iter().zip(read::entries(store, &keys).await?) {
+            *entry = stored;
+        }
+        self.ahead().extend(keys);
+        Ok(())
+    }
+
+    fn ahead(&self) -> MutexGuard<'_, BTreeSet<Key>> {
+        self.ahead.lock().expect("no holder panics")
     }
 
     async fn publish_nights(
@@ -149,6 +175,7 @@ impl Enricher {
             let outdated = (nights.into_iter().zip(stored).zip(records))
                 .filter(|((_, stored), sent)| stored != sent);
             (keys, records) = outdated.map(|(((key, _), stored), _)| (key, stored)).unzip();
+            self.ahead().extend(keys.iter().cloned());
         }
         let rooms = keys.iter().map(|key| key.id().clone()).collect();
         republish::request(store, &rooms, rand::random()).await

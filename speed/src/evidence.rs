@@ -19,6 +19,7 @@ use crate::Speed;
 const MOVE_PERIOD: Duration = Duration::from_millis(500);
 /// While the mark is older than this, catching up comes first, and each move is a small one.
 const CAUGHT_UP_AGE_MAX: Duration = Duration::from_secs(3);
+const SMALL_MOVE_SIGHTINGS: usize = 2000;
 const FORGET_PERIOD: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, Deserialize)]
@@ -111,9 +112,10 @@ pub(crate) async fn keep(speed: &Speed) {
 }
 
 async fn move_to_postgres(Speed { redis, ledger, .. }: &Speed) -> Result<()> {
-    let cache = redis.connect().await?;
+    let (cache, mut moved) = (redis.connect().await?, 0);
     loop {
         let outbox = cache.read_outbox().await?;
+        moved += outbox.sightings.len();
         if !outbox.sightings.is_empty() {
             let sales =
                 outbox.sightings.iter().map(|(_, sighting)| sighting).filter(|s| is_sale(s));
@@ -125,7 +127,9 @@ async fn move_to_postgres(Speed { redis, ledger, .. }: &Speed) -> Result<()> {
             }
         }
         let goes_on = cache.clear_outbox(&outbox).await?
-            && (outbox.is_half_full || cache.trust().await?.is_current(CAUGHT_UP_AGE_MAX));
+            && (moved < SMALL_MOVE_SIGHTINGS
+                || outbox.is_half_full
+                || cache.trust().await?.is_current(CAUGHT_UP_AGE_MAX));
         if !goes_on {
             return Ok(());
         }

@@ -41,7 +41,7 @@ pub struct Speed {
 
 impl Speed {
     pub async fn run(self, shutdown: Shutdown) {
-        // A task of its own, so that a backlog cannot hold up the beats or the lease.
+        // A task and a connection of its own, so that a backlog holds up a beat for one turn at most.
         let (leader, stop) =
             (Self { redis: self.redis.separate(), ..self.clone() }, shutdown.clone());
         let marking = tokio::spawn(async move {

@@ -105,3 +105,24 @@ async fn a_foreign_api_is_read_through_pointers_and_its_429_is_respected() -> Re
     })
     .await
 }
+
+#[tokio::test]
+async fn a_round_that_fails_leaves_the_time_of_the_last_sample() -> Result<()> {
+    let plan = Plan {
+        mode: rig::Mode::Direct,
+        settings: vec![("reconciler.interval", "1s")],
+        ..Plan::default()
+    };
+    Pipeline::run(plan, async |pipeline| {
+        let series = "lastroom_last_success_timestamp_seconds{net=\"sample\"}";
+        let lastroom = pipeline.start_healthy().await?;
+        lastroom.await_metric(series, |at| at > 0.0).await?;
+        lastroom.process.stop("TERM").await?;
+        // Without the role that serves the hotels API.
+        let lastroom = pipeline.start("speed,reconciler,api").await?;
+        pipeline.await_cause("checks_failing").await?;
+        assert!(lastroom.metric(series).await? > 0.0);
+        Ok(())
+    })
+    .await
+}

@@ -28,7 +28,10 @@ pub struct Outgoing {
 }
 
 /// Drop it after a failure: an idempotent producer does not recover from every one.
-pub struct Publisher(ThreadedProducer<Receipts>);
+pub struct Publisher {
+    /// None only while being dropped.
+    producer: Option<ThreadedProducer<Receipts>>,
+}
 
 /// One for many records, which costs far less than a future for each.
 #[derive(Default)]
@@ -62,7 +65,7 @@ impl Kafka {
         // Java's partitioner, so that the enriched topic can be joined with others by key.
         config.set("partitioner", "murmur2_random");
         config.set("message.timeout.ms", DELIVERY_TIMEOUT.as_millis().to_string());
-        Ok(Publisher(config.create_with_context(Receipts)?))
+        Ok(Publisher { producer: Some(config.create_with_context(Receipts)?) })
     }
 }
 
@@ -86,13 +89,22 @@ impl Publisher {
 
     async fn deliver(&self, topic: &str, records: &[Outgoing]) -> Result<()> {
         let receipt = Arc::new(Receipt { awaited: records.len().into(), ..Receipt::default() });
+        let producer = self.producer.as_ref().expect("present until dropped");
         let timestamp = Some(rdkafka::util::current_time_millis());
         for Outgoing { key, value } in records {
             let record = BaseRecord::with_opaque_to(topic, receipt.clone()).key(key);
             let record = BaseRecord { payload: value.as_ref(), timestamp, ..record };
-            self.0.send(record).map_err(|(error, _)| error)?;
+            producer.send(record).map_err(|(error, _)| error)?;
         }
         receipt.complete.notified().await;
         receipt.failure.get().map_or(Ok(()), |error| Err(error.clone().into()))
+    }
+}
+
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        // Closing blocks, as it does for a reader.
+        let producer = self.producer.take();
+        tokio::task::spawn_blocking(move || drop(producer));
     }
 }

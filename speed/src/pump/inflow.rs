@@ -72,8 +72,10 @@ impl Inflow {
                 yield_now().await;
                 if is_behind { self.read(pump, true, false) } else { Ok(None) }
             };
-            let unpublished;
-            (unpublished, next) = tokio::try_join!(pump.applier.write(batch), read_ahead)?;
+            // A failed read must not cut the write short.
+            let (written, read) = tokio::join!(pump.applier.write(batch), read_ahead);
+            let unpublished = written?;
+            next = read?;
             if turns.send(Turn { unpublished, positions, share }).is_err() {
                 break;
             }

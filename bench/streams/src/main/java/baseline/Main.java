@@ -48,7 +48,6 @@ public final class Main {
     settings.put("application.id", arguments[1] + ".baseline");
     settings.put("state.dir", arguments[3]);
     settings.put("processing.guarantee", "at_least_once");
-    settings.put("commit.interval.ms", "1000");
     settings.put("consumer.isolation.level", "read_committed");
     settings.put("consumer.heartbeat.interval.ms", "500");
     settings.put("producer.compression.type", "lz4");
