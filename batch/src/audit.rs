@@ -16,7 +16,7 @@ use crate::{
 /// A row that has changed before each of these looks is being kept up by the stream.
 const LOOKS_MAX: usize = 3;
 /// Someone waits for this audit, so it is not paced as a run is.
-const PAGES_PER_STEP: usize = 40;
+const NIGHTS_PER_STEP: usize = 500_000;
 
 pub(crate) struct Confirmed {
     pub differences: Vec<Difference>,
@@ -74,7 +74,7 @@ impl Batch {
             source: &self.source,
             epoch: &epoch,
             dates,
-            pages_per_step: PAGES_PER_STEP,
+            nights_per_step: NIGHTS_PER_STEP,
         };
         let (mut cursor, mut found, mut audited) =
             (Cursor::Begin, Found::default(), Audited::default());

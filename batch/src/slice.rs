@@ -21,7 +21,7 @@ use crate::{
     audit::confirm,
     compare::{Difference, Fault, Target, compare, restate},
     guard::{Guard, is_mass_deletion},
-    walk::{Cursor, Found, SUSPECTS_MAX, Walk},
+    walk::{Cursor, Found, ROWS_PER_STEP_MAX, SUSPECTS_MAX, Walk},
 };
 
 /// Bounds how long a more urgent run waits, and how much a crash repeats.
@@ -78,8 +78,13 @@ pub async fn work(
     }
     let epoch = batch.epoch(&cache).await?;
     let dates = horizon(Timestamp::now()).narrowed(run.request.from, run.request.to);
-    let walk =
-        Walk { cache: &cache, source: &batch.source, epoch: &epoch, dates, pages_per_step: 1 };
+    let walk = Walk {
+        cache: &cache,
+        source: &batch.source,
+        epoch: &epoch,
+        dates,
+        nights_per_step: ROWS_PER_STEP_MAX,
+    };
     let delivery = Delivery::new(&cache, &batch.route, publisher)?;
     let mut slice = Slice { batch, walk, delivery, run, place };
     let rest = slice.work().await;

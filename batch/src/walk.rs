@@ -18,7 +18,8 @@ use crate::compare::{Fault, Target, compare, judge};
 
 /// A walk stops to deal with this many.
 pub const SUSPECTS_MAX: usize = 20_000;
-const ROWS_PER_STEP_MAX: usize = 5000;
+pub const ROWS_PER_STEP_MAX: usize = 5000;
+const NIGHTS_PER_PAGE_MAX: usize = 12_000;
 const PAGES_AT_ONCE_MAX: usize = 4;
 const HOTELS_PER_STEP_MAX: usize = 10;
 const ROOMS_PER_READ_MAX: usize = 20;
@@ -61,8 +62,8 @@ pub struct Walk<'a> {
     pub source: &'a Source,
     pub epoch: &'a Epoch,
     pub dates: Dates,
-    /// Of nights. Several keep Postgres, Redis and this process busy at once.
-    pub pages_per_step: usize,
+    /// More than a page of them keeps Postgres, Redis and this process busy at once.
+    pub nights_per_step: usize,
 }
 
 impl Walk<'_> {
@@ -175,13 +176,14 @@ impl Walk<'_> {
     }
 
     async fn nights(&self, after: Option<String>, found: &mut Found) -> Result<Cursor> {
+        let per_page = self.nights_per_step.min(NIGHTS_PER_PAGE_MAX);
         let pages = stream::try_unfold(Some(after), |after| async move {
             let Some(after) = after else { return anyhow::Ok(None) };
-            let page = self.source.nights_page(after, ROWS_PER_STEP_MAX).await?;
+            let page = self.source.nights_page(after, per_page).await?;
             let next = page.last.clone().map(Some);
             Ok(Some((page, next)))
         });
-        let sifts = pages.take(self.pages_per_step).map_ok(|page| async move {
+        let sifts = pages.take(self.nights_per_step / per_page).map_ok(|page| async move {
             let sifted = self.sift_nights(&page.rooms, self.source.nights_of(&page, self.dates));
             Ok((sifted.await?, page))
         });

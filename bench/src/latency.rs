@@ -30,7 +30,7 @@ const LASTROOM: Layout = Layout {
     place: |Event { room, date, .. }| {
         let shard = crc32fast::hash(room.to_string().as_bytes()) % 256;
         (
-            format!("lastroom:1:{{{shard}}}:nights:{}:{room}", date.strftime("%Y%m")),
+            format!("lastroom:1:{{{shard:03o}}}:nights:{}:{room}", date.strftime("%Y%m")),
             date.day().to_string(),
         )
     },

@@ -79,13 +79,18 @@ impl Cell {
 impl Hash {
     /// None for what is kept with the state.
     pub fn shard(&self) -> Option<u32> {
+        self.id().map(|id| crc32fast::hash(id.as_str().as_bytes()) % SHARDS)
+    }
+
+    /// Of the hotel, room or city that it is about.
+    pub fn id(&self) -> Option<&Id> {
         match self {
             Self::Hotel(id)
             | Self::Room(id)
             | Self::Nights(id, _)
             | Self::Months(id)
             | Self::CityHotels(id)
-            | Self::HotelRooms(id) => Some(crc32fast::hash(id.as_str().as_bytes()) % SHARDS),
+            | Self::HotelRooms(id) => Some(id),
             Self::Republish => None,
         }
     }
@@ -109,10 +114,13 @@ impl Hash {
             Self::HotelRooms(id) => ("}:hotel-rooms:", id),
             Self::Republish => return key.push_str("{state}:republish"),
         };
-        let mut digits = itoa::Buffer::new();
-        key.extend(["{", digits.format(self.shard().unwrap_or_default()), kind]);
+        // In octal, the tags fall one in each 64 slots, so that any cluster gets them evenly.
+        let shard = self.shard().unwrap_or_default();
+        key.push('{');
+        key.extend([6, 3, 0].map(|shift| char::from(b'0' + (shard >> shift & 7) as u8)));
+        key.push_str(kind);
         if let Self::Nights(_, month) = self {
-            key.extend([digits.format(month.number()), ":"]);
+            key.extend([itoa::Buffer::new().format(month.number()), ":"]);
         }
         key.push_str(id.as_str());
     }
@@ -186,7 +194,7 @@ mod tests {
     #[test]
     fn any_text_is_a_safe_id() {
         let (names, month) = (Namespace::new("lastroom"), "202703".parse().unwrap());
-        assert_eq!(names.key(&Hash::Nights(71.into(), month)), "lastroom:1:{241}:nights:202703:71");
+        assert_eq!(names.key(&Hash::Nights(71.into(), month)), "lastroom:1:{361}:nights:202703:71");
         for id in ["a:b", "}:hotel:7", "{x}", "東京 \"1\"", "*"] {
             let id: Id = id.parse().unwrap();
             for hash in

@@ -16,6 +16,7 @@ const ENTRIES_PER_READ_MAX: usize = 25;
 pub struct Outbox {
     /// Each with the moment that it reached Redis.
     pub sightings: Vec<(Timestamp, Sighting)>,
+    pub has_more: bool,
     pub is_half_full: bool,
     last_id: Option<(i64, u64)>,
 }
@@ -64,7 +65,11 @@ impl Cache {
         pipeline.cmd("XRANGE").arg((&key, "-", "+", "COUNT", ENTRIES_PER_READ_MAX));
         let (entries, length): (Vec<redis::Value>, u64) =
             self.query(pipeline.cmd("XLEN").arg(&key)).await?;
-        let mut outbox = Outbox { is_half_full: length > ENTRIES_MAX / 2, ..Outbox::default() };
+        let mut outbox = Outbox {
+            has_more: length > ENTRIES_PER_READ_MAX as u64,
+            is_half_full: length > ENTRIES_MAX / 2,
+            ..Outbox::default()
+        };
         for entry in entries {
             let (id, (_, packed)): (String, (Bytes, Bytes)) = redis::from_redis_value(entry)?;
             let (millis, sequence) = id.split_once('-').context("not a stream's id")?;
@@ -78,10 +83,10 @@ impl Cache {
         Ok(outbox)
     }
 
-    /// Removes what was read. False if that was nothing.
-    pub async fn clear_outbox(&self, read: &Outbox) -> Result<bool> {
-        let Some((millis, sequence)) = read.last_id else { return Ok(false) };
+    /// Removes what was read.
+    pub async fn clear_outbox(&self, read: &Outbox) -> Result<()> {
+        let Some((millis, sequence)) = read.last_id else { return Ok(()) };
         let (key, next) = (self.names.state("sightings"), format!("{millis}-{}", sequence + 1));
-        self.query(redis::pipe().cmd("XTRIM").arg((key, "MINID", next))).await.map(|()| true)
+        self.query(redis::pipe().cmd("XTRIM").arg((key, "MINID", next))).await
     }
 }

@@ -56,10 +56,9 @@ pub async fn cells(store: &impl Store, hashes: &[Hash]) -> Result<Vec<(Cell, Byt
     Ok(cells)
 }
 
-/// Every readable night of these rooms, tombstones included.
-pub async fn nights(store: &impl Store, rooms: &[Id], dates: Dates) -> Result<Vec<(Key, Entry)>> {
-    let hashes = Vec::from_iter(months(store, rooms, dates).await?);
-    let decoded = cells(store, &hashes).await?.into_iter();
+/// Every readable night of these months, tombstones included.
+pub async fn nights(store: &impl Store, months: &[Hash]) -> Result<Vec<(Key, Entry)>> {
+    let decoded = cells(store, months).await?.into_iter();
     Ok(decoded
         .filter_map(|(cell, bytes)| Some((cell.night()?, Entry::decode(Table::Inventory, &bytes)?)))
         .collect())

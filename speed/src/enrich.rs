@@ -16,7 +16,7 @@ use std::{
 
 use anyhow::Result;
 use cache::{
-    Applied, Edition, Entry, Store, read,
+    Applied, Edition, Entry, Hash, Store, read,
     republish::{self, Ticket},
 };
 use model::{Dates, Id, Key, Table};
@@ -26,8 +26,9 @@ use self::join::Join;
 
 /// Past this, the nights that still change are left to the queue.
 const PUBLISH_ROUNDS_MAX: usize = 3;
-/// Live changes are published no sooner than these rooms.
-const ROOMS_PER_REPUBLISH_MAX: usize = 8;
+/// Live changes are published no sooner than the queued rooms that are taken before them.
+const MONTHS_PER_REPUBLISH_MAX: usize = 100;
+const ROOMS_PER_REPUBLISH_MAX: usize = 100;
 
 pub trait Sink: Sync {
     /// Returns once every record is acknowledged.
@@ -103,13 +104,19 @@ impl Enricher {
 
     /// The nights of a few rooms whose own or whose hotel's row changed. None if no room waits.
     pub async fn queued(&self, store: &impl Store, horizon: Dates) -> Result<Option<Unpublished>> {
-        let (others, tickets) =
+        let (others, mut tickets) =
             (self.others(), republish::next(store, ROOMS_PER_REPUBLISH_MAX).await?);
         if tickets.is_empty() {
             return Ok(None);
         }
         let rooms: Vec<_> = tickets.iter().map(|ticket| ticket.room.clone()).collect();
-        let nights = read::nights(store, &rooms, horizon).await?.into_iter();
+        let mut months = Vec::from_iter(read::months(store, &rooms, horizon).await?);
+        // Whole rooms only. Their months come in the order of their ids.
+        if let Some(last) = months.get(MONTHS_PER_REPUBLISH_MAX).and_then(Hash::id).cloned() {
+            months.retain(|month| month.id() <= Some(&last));
+            tickets.retain(|ticket| ticket.room <= last);
+        }
+        let nights = read::nights(store, &months).await?.into_iter();
         let nights = nights.map(|(key, entry)| (key, Some(entry))).collect();
         let written = Unpublished::written(Vec::new(), others);
         Ok(Some(Unpublished { nights, tickets, was_written: false, ..written }))

@@ -16,10 +16,10 @@ use source::LowCount;
 
 use crate::Speed;
 
-const MOVE_PERIOD: Duration = Duration::from_millis(500);
-/// While the mark is older than this, catching up comes first, and each move is a small one.
+const MOVE_PERIOD: Duration = Duration::from_millis(100);
+/// While the mark is older than this, catching up comes first, and moves are far apart.
 const CAUGHT_UP_AGE_MAX: Duration = Duration::from_secs(3);
-const SMALL_MOVE_SIGHTINGS: usize = 2000;
+const PAUSE_PER_SIGHTING_WHILE_BEHIND: Duration = Duration::from_micros(250);
 const FORGET_PERIOD: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug, Deserialize)]
@@ -112,10 +112,10 @@ pub(crate) async fn keep(speed: &Speed) {
 }
 
 async fn move_to_postgres(Speed { redis, ledger, .. }: &Speed) -> Result<()> {
-    let (cache, mut moved) = (redis.connect().await?, 0);
+    let cache = redis.connect().await?;
     loop {
         let outbox = cache.read_outbox().await?;
-        moved += outbox.sightings.len();
+
         if !outbox.sightings.is_empty() {
             let sales =
                 outbox.sightings.iter().map(|(_, sighting)| sighting).filter(|s| is_sale(s));
@@ -126,12 +126,15 @@ async fn move_to_postgres(Speed { redis, ledger, .. }: &Speed) -> Result<()> {
                 TIME_TO_SELL.get().record(seconds);
             }
         }
-        let goes_on = cache.clear_outbox(&outbox).await?
-            && (moved < SMALL_MOVE_SIGHTINGS
-                || outbox.is_half_full
-                || cache.trust().await?.is_current(CAUGHT_UP_AGE_MAX));
-        if !goes_on {
+        cache.clear_outbox(&outbox).await?;
+        if !outbox.has_more {
             return Ok(());
+        }
+        if !outbox.is_half_full && !cache.trust().await?.is_current(CAUGHT_UP_AGE_MAX) {
+            tokio::time::sleep(
+                PAUSE_PER_SIGHTING_WHILE_BEHIND * outbox.sightings.len().try_into()?,
+            )
+            .await;
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::{Cause, Status, facts::Facts};
 pub fn start_counters() {
     DEAD_LETTERS.get().increment(0);
     ROLLBACKS.get().increment(0);
+    ROWS_READ.get().increment(0);
     for sign in Sign::VARIANTS {
         INCIDENTS.with([sign.into()]).increment(0);
     }

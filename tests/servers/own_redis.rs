@@ -87,6 +87,13 @@ async fn a_cluster_converges_through_a_reshard_a_kill_and_a_lost_node() -> Resul
             (pipeline.start("api,hotels-api,batch").await?, pipeline.start("speed").await?);
         pipeline.await_cause("healthy").await?;
 
+        let mut blocks = std::collections::BTreeSet::new();
+        for shard in 0..256 {
+            let tag = format!("{{{shard:03o}}}");
+            blocks.insert(Pipeline::tell_redis_at::<u16>(nodes[0].port, &["CLUSTER", "KEYSLOT", &tag]).await? / 64);
+        }
+        assert_eq!(blocks.len(), 256, "the documented tags lie one in each 64 slots");
+
         let bookings = Bookings::start(pipeline, 100.0, 0.2).await?;
         let target: String = Pipeline::tell_redis_at(nodes[0].port, &["CLUSTER", "MYID"]).await?;
         let reshard = format!(

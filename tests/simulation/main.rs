@@ -3,11 +3,10 @@
 
 mod database;
 mod memory;
+mod publishing;
 mod world;
 
-use cache::Store;
 use model::{Change, Instruction, Origin, Version};
-use speed::enrich::{Enricher, Sink, Unpublished};
 use world::World;
 
 const SEEDS: u64 = 4000;
@@ -72,48 +71,4 @@ fn a_redelivered_correction_is_published_even_beside_a_later_one_that_confirms_i
             .is_news
     };
     assert_eq!([is_news(&[5]), is_news(&[5, 7]), is_news(&[8, 9])], [true, true, false]);
-}
-
-/// The count of each record, in order.
-#[derive(Default)]
-struct Counts(std::sync::Mutex<Vec<i64>>);
-
-impl Sink for Counts {
-    async fn send(&self, records: &[topics::Outgoing]) -> anyhow::Result<()> {
-        for value in records.iter().filter_map(|record| record.value.as_ref()) {
-            let record: serde_json::Value = serde_json::from_slice(value)?;
-            self.0.lock().unwrap().extend(record["available"].as_i64());
-        }
-        Ok(())
-    }
-}
-
-#[test]
-fn a_night_published_ahead_of_a_waiting_write_does_not_go_back() {
-    let (memory, instance, counts) =
-        (memory::Memory::new(None), Enricher::default(), Counts::default());
-    let write = |position: u64, table: &str, row: &str| {
-        let date = if table == "inventory" { r#""2027-03-01""# } else { "null" };
-        let text = format!(
-            r#"{{"format": 1, "table": "{table}", "id": "1", "stay_date": {date}, "version": "1.{position}", "row": {row}}}"#
-        );
-        let change = topics::corrections::decode(text.as_bytes()).unwrap();
-        Unpublished::written(
-            world::complete(cache::apply(&memory, vec![change])).unwrap(),
-            instance.others(),
-        )
-    };
-    write(1, "hotels", r#"{"city_id": "1", "name": "", "stars": null, "active": true}"#);
-    write(1, "rooms", r#"{"hotel_id": "1", "name": "", "max_guests": 2, "active": true}"#);
-    let turns = [2, 1, 0].map(|left| {
-        let night =
-            format!(r#"{{"available": {left}, "price": "1", "currency": "", "closed": false}}"#);
-        write(5 - left, "inventory", &night)
-    });
-    // Another instance has written too.
-    world::complete(memory.count_batches(1)).unwrap();
-    for turn in turns {
-        world::complete(instance.publish(&memory, &counts, turn)).unwrap();
-    }
-    assert_eq!(*counts.0.lock().unwrap(), [2, 0, 0, 0]);
 }

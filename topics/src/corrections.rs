@@ -85,7 +85,7 @@ mod tests {
     fn each_kind_of_message_is_written_as_it_is_read() {
         let deleted =
             r#"{"format":1,"table":"hotels","id":"7","version":"2.a","row":null,"replaces":"ab"}"#;
-        let discard = r#"{"discard":{"field":"x","hash":"{1}:hotel:7","seen":"ab"},"format":1}"#;
+        let discard = r#"{"discard":{"field":"x","hash":"{001}:hotel:7","seen":"ab"},"format":1}"#;
         for text in [NIGHT, deleted, discard] {
             let written = encode(&decode(text.as_bytes()).unwrap()).value.unwrap();
             assert_eq!(String::from_utf8(written).unwrap(), text);

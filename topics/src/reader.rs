@@ -12,9 +12,9 @@ use tokio::sync::Notify;
 
 use crate::{Kafka, cluster::REQUEST_TIMEOUT};
 
-const PREFETCH_KILOBYTES_MAX: usize = 3 << 10;
+const PREFETCH_KILOBYTES_MAX: usize = 4 << 10;
 /// Counted before decompression, and Debezium's JSON shrinks some thirty times.
-const FETCH_BYTES_PER_PARTITION_MAX: usize = 16 << 10;
+const FETCH_BYTES_PER_PARTITION_MAX: usize = 24 << 10;
 const FETCH_BYTES_MAX: usize = 1 << 20;
 
 pub struct Record<'a>(BorrowedMessage<'a>);

@@ -8,15 +8,15 @@ use model::Offsets;
 use service::metrics::ROLLBACKS;
 use tokio::{
     sync::mpsc::UnboundedReceiver,
-    time::{Instant, sleep_until},
+    time::{Instant, timeout_at},
 };
 
 use super::{Pump, Turn};
 use crate::enrich::Unpublished;
 
-/// Under a steady trickle, this saves the brokers a request for each booking.
-const TRICKLE_PERIOD: Duration = Duration::from_millis(25);
-const TRICKLE_RECORDS_MAX: usize = 150;
+/// A round waits this long for that many records. Each one costs the brokers a request for each partition.
+const GATHER_TIME_MAX: Duration = Duration::from_millis(25);
+const GATHERED_RECORDS_ENOUGH: usize = 2000;
 /// Other instances queue rooms too.
 const QUEUE_LOOK_PERIOD: Duration = Duration::from_millis(250);
 const COMMIT_PERIOD: Duration = Duration::from_secs(1);
@@ -30,13 +30,13 @@ impl Pump<'_> {
     ) -> Result<()> {
         let (mut looked, mut committed, mut rooms_wait) = (Instant::now(), Instant::now(), true);
         while !(turns.is_closed() && turns.is_empty()) {
-            let first = if rooms_wait { None } else { turns.recv().await };
+            let gathered = if rooms_wait { Vec::new() } else { gather(&mut turns).await };
             let (began, mut queued) = (Instant::now(), None);
             if rooms_wait || looked.elapsed() >= QUEUE_LOOK_PERIOD {
                 (looked, queued) = (began, self.applier.queued().await?);
             }
             let (mut parts, mut shares, mut positions) = (Vec::from_iter(queued), Vec::new(), None);
-            for turn in first.into_iter().chain(std::iter::from_fn(|| turns.try_recv().ok())) {
+            for turn in gathered.into_iter().chain(std::iter::from_fn(|| turns.try_recv().ok())) {
                 parts.extend(turn.unpublished);
                 shares.push(turn.share);
                 positions = Some(turn.positions);
@@ -49,12 +49,9 @@ impl Pump<'_> {
                 }
                 checkpoints = positions;
             }
-            let records: usize = shares.into_iter().map(|share| share.num_permits()).sum();
+            drop(shares);
             if committed.elapsed() >= COMMIT_PERIOD {
                 committed = self.commit(&checkpoints).map(|()| began)?;
-            }
-            if records <= TRICKLE_RECORDS_MAX && !rooms_wait {
-                sleep_until(began + TRICKLE_PERIOD).await;
             }
         }
         self.commit(&checkpoints)
@@ -73,4 +70,17 @@ impl Pump<'_> {
     fn commit(&self, checkpoints: &Offsets) -> Result<()> {
         self.live.commit(checkpoints).and_then(|()| self.corrections.commit(checkpoints))
     }
+}
+
+async fn gather<'a>(turns: &mut UnboundedReceiver<Turn<'a>>) -> Vec<Turn<'a>> {
+    let (mut gathered, mut records) = (Vec::new(), 0);
+    let (mut next, deadline) = (turns.recv().await, Instant::now() + GATHER_TIME_MAX);
+    while let Some(turn) = next.take() {
+        records += turn.share.num_permits();
+        gathered.push(turn);
+        if records < GATHERED_RECORDS_ENOUGH {
+            next = timeout_at(deadline, turns.recv()).await.ok().flatten();
+        }
+    }
+    gathered
 }
