@@ -57,7 +57,9 @@ pub async fn measure(pipeline: &Pipeline, streams: &mut Streams) -> Result<Vec<F
         }
         bars.push((name, each(|run| run.per_second)));
     }
-    std::fs::write(rig::root().join("docs/drain.svg"), chart::draw(CONTENDERS, &bars))?;
+    let path = std::env::current_exe()?.with_file_name("drain.svg");
+    std::fs::write(&path, chart::draw(CONTENDERS, &bars))?;
+    eprintln!("The chart is in {}", path.display());
     Ok(figures)
 }
 
