@@ -1,8 +1,12 @@
 //! Tells a difference from a booking in flight, and audits without the queue.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
+use futures::future::try_join_all;
 use jiff::Timestamp;
 use model::{Date, Scope, horizon};
 use source::{Fence, Work};
@@ -17,6 +21,8 @@ use crate::{
 const LOOKS_MAX: usize = 3;
 /// Someone waits for this audit, so it is not paced as a run is.
 const NIGHTS_PER_STEP: usize = 500_000;
+/// Progress is reported between strides.
+const STRIDE_TIME_MAX: Duration = Duration::from_millis(600);
 
 pub(crate) struct Confirmed {
     pub differences: Vec<Difference>,
@@ -57,6 +63,35 @@ pub(crate) async fn confirm(
     Ok(Confirmed { differences, stalled: false })
 }
 
+/// A stretch of the whole walk.
+struct Leg {
+    at: Cursor,
+    end: Cursor,
+}
+
+impl Leg {
+    /// An audit vouches for no room, so it can walk the nights beside the phases before them.
+    const BOTH: [Self; 2] = [
+        Self { at: Cursor::Begin, end: Cursor::Nights(None) },
+        Self { at: Cursor::Nights(None), end: Cursor::End },
+    ];
+
+    fn is_over(&self) -> bool {
+        self.at == self.end
+    }
+
+    async fn stride(&mut self, walk: &Walk<'_>) -> Result<Found> {
+        let (began, mut found) = (Instant::now(), Found::default());
+        while !self.is_over()
+            && began.elapsed() < STRIDE_TIME_MAX
+            && found.suspects.len() < SUSPECTS_MAX
+        {
+            self.at = walk.step(&Work::Scope(Scope::All), self.at.clone(), &mut found).await?;
+        }
+        Ok(found)
+    }
+}
+
 impl Batch {
     /// Compares everything and changes nothing, so it needs no other role to be running.
     pub async fn audit(
@@ -76,18 +111,17 @@ impl Batch {
             dates,
             nights_per_step: NIGHTS_PER_STEP,
         };
-        let (mut cursor, mut found, mut audited) =
-            (Cursor::Begin, Found::default(), Audited::default());
-        while cursor != Cursor::End {
-            cursor = walk.step(&Work::Scope(Scope::All), cursor, &mut found).await?;
-            found.rooms_passed.clear();
-            audited.rows_read = found.rows_read;
+        let (mut legs, mut suspects, mut audited) = (Leg::BOTH, Vec::new(), Audited::default());
+        while !legs.iter().all(Leg::is_over) {
+            for found in try_join_all(legs.each_mut().map(|leg| leg.stride(&walk))).await? {
+                audited.rows_read += found.rows_read;
+                suspects.extend(found.suspects);
+            }
             let mut differences = Vec::new();
             // Suspects are confirmed together, as each confirmation waits for the mark.
-            if cursor == Cursor::End || found.suspects.len() >= SUSPECTS_MAX {
+            if legs.iter().all(Leg::is_over) || suspects.len() >= SUSPECTS_MAX {
                 let confirmed =
-                    confirm(&walk, &std::mem::take(&mut found.suspects), self.freshness.max_age)
-                        .await?;
+                    confirm(&walk, &std::mem::take(&mut suspects), self.freshness.max_age).await?;
                 audited.stalled |= confirmed.stalled;
                 differences = confirmed.differences;
                 audited.differences += differences.len() as u64;
