@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use redis::{
-    AsyncConnectionConfig, Client, Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value,
+    AsyncConnectionConfig, Client, Cmd, ConnectionInfo, Pipeline, RedisError, RedisFuture,
+    RedisResult, Value,
     aio::{ConnectionLike, MultiplexedConnection},
     cluster::ClusterClient,
     cluster_async::ClusterConnection,
     cluster_routing::{RoutingInfo, SingleNodeRoutingInfo},
+    io::tcp::TcpSettings,
 };
 use secrecy::{ExposeSecret, SecretString};
 
@@ -30,8 +32,14 @@ pub(crate) enum Link {
 pub(crate) type Primary = Option<(String, u16)>;
 
 pub(crate) fn client(setting: &str, url: &SecretString) -> Result<Client> {
-    (Client::open(url.expose_secret()).ok())
+    let open = |info: ConnectionInfo| Client::open(info.set_tcp_settings(without_delay()));
+    (url.expose_secret().parse().and_then(open).ok())
         .with_context(|| format!("redis.{setting} is not a URL such as redis://host:6379"))
+}
+
+/// Tasks share a connection, and one's command must not wait until another's is acknowledged.
+fn without_delay() -> TcpSettings {
+    TcpSettings::default().set_nodelay(true)
 }
 
 /// The client's errors already print their cause.
@@ -79,6 +87,7 @@ impl Link {
                 ClusterClient::builder([url.expose_secret()]).connection_timeout(CONNECT_TIMEOUT);
             let builder = builder.response_timeout(REPLY_TIMEOUT).retries(CLUSTER_RETRIES_MAX);
             let builder = builder
+                .tcp_settings(without_delay())
                 .min_retry_wait(CLUSTER_RETRY_WAIT_MS.0)
                 .max_retry_wait(CLUSTER_RETRY_WAIT_MS.1);
             let connection =
@@ -166,5 +175,14 @@ impl ConnectionLike for Link {
             Self::Single(connection) => connection.get_db(),
             Self::Cluster(connection) => connection.get_db(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn commands_are_sent_without_delay() {
+        let client = super::client("url", &"redis://127.0.0.1".into()).unwrap();
+        assert!(client.get_connection_info().tcp_settings().nodelay());
     }
 }

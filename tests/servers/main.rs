@@ -16,5 +16,6 @@ mod own_redis;
 mod own_schema;
 mod own_servers;
 mod prometheus;
+mod reader;
 mod search;
 mod write_script;

@@ -1,3 +1,5 @@
+mod native;
+
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
@@ -91,12 +93,15 @@ impl Reader {
     /// Hands over up to `limit` records that have already arrived, and returns how many.
     pub fn drain(&self, limit: usize, mut take: impl FnMut(Record<'_>)) -> Result<usize> {
         use RDKafkaErrorCode::{AllBrokersDown, BrokerTransportFailure, Resolve};
-        let poll = || self.consumer().poll(Duration::ZERO);
-        let mut count = 0;
-        // A poll that serves a commit's receipt yields nothing, although records may wait behind it.
-        while count < limit
-            && let Some(polled) = poll().or_else(poll)
-        {
+        let (consumer, mut count) = (self.consumer(), 0);
+        for _ in 0..limit {
+            let Some(polled) = consumer.poll(Duration::ZERO) else {
+                // That may have been a commit's receipt. No arrival is notified until the queue is empty.
+                if native::has_events(consumer) {
+                    continue;
+                }
+                break;
+            };
             match polled {
                 Ok(message) => {
                     take(Record(message));
@@ -116,8 +121,9 @@ impl Reader {
 
     /// Just past what has been drained, and past any transaction markers that follow it.
     pub fn positions(&self) -> Result<Offsets> {
-        let mut positions = self.starts.clone();
-        positions.extend(known_offsets(&self.consumer().position()?, &self.starts));
+        let (mut positions, mut reached) = (self.starts.clone(), list(&self.starts)?);
+        native::fill_positions(self.consumer(), &mut reached);
+        positions.extend(known_offsets(&reached, &self.starts));
         Ok(positions)
     }
 
