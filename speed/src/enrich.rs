@@ -16,7 +16,7 @@ use std::{
 
 use anyhow::Result;
 use cache::{
-    Applied, Edition, Entry, Hash, Store, read,
+    Applied, Edition, Entry, Store, read,
     republish::{self, Ticket},
 };
 use model::{Dates, Id, Key, Table};
@@ -110,12 +110,15 @@ impl Enricher {
             return Ok(None);
         }
         let rooms: Vec<_> = tickets.iter().map(|ticket| ticket.room.clone()).collect();
-        let mut months = Vec::from_iter(read::months(store, &rooms, horizon).await?);
-        // Whole rooms only. Their months come in the order of their ids.
-        if let Some(last) = months.get(MONTHS_PER_REPUBLISH_MAX).and_then(Hash::id).cloned() {
-            months.retain(|month| month.id() <= Some(&last));
-            tickets.retain(|ticket| ticket.room <= last);
-        }
+        let (listed, mut months) = (read::months(store, &rooms, horizon).await?, Vec::new());
+        // Whole rooms only, in the queue's own order: by id, the last could wait for ever.
+        tickets.retain(|Ticket { room, .. }| {
+            let is_taken = months.len() < MONTHS_PER_REPUBLISH_MAX;
+            if is_taken {
+                months.extend(listed.iter().filter(|month| month.id() == Some(room)).cloned());
+            }
+            is_taken
+        });
         let nights = read::nights(store, &months).await?.into_iter();
         let nights = nights.map(|(key, entry)| (key, Some(entry))).collect();
         let written = Unpublished::written(Vec::new(), others);

@@ -96,7 +96,8 @@ impl Store for Memory {
 
     async fn read_some(&self, hash: &Hash, limit: usize) -> Result<Vec<(Field, Bytes)>> {
         give_way().await;
-        Ok(self.fields(hash).into_iter().take(limit).collect())
+        // Redis promises no order, so nothing may rely on that of the ids.
+        Ok(self.fields(hash).into_iter().rev().take(limit).collect())
     }
 
     async fn count_batches(&self, more: u64) -> Result<(u64, Edition)> {

@@ -68,8 +68,8 @@ fn a_queue_of_rooms_with_many_months_is_published_whole_in_several_rounds() {
     for room in 1..=30 {
         changes.push(correction(1, ("rooms", room, None), ROOM));
         let months = (1..=12).map(|month| jiff::civil::date(2027, month, 1));
-        changes
-            .extend(months.map(|date| correction(1, ("inventory", room, Some(date)), &night(1))));
+        let row = night(room);
+        changes.extend(months.map(|date| correction(1, ("inventory", room, Some(date)), &row)));
     }
     let mut applied = world::complete(cache::apply(&memory, changes)).unwrap();
     applied.truncate(1);
@@ -79,5 +79,7 @@ fn a_queue_of_rooms_with_many_months_is_published_whole_in_several_rounds() {
         let dates = model::horizon(jiff::Timestamp::UNIX_EPOCH);
         (next, rounds) = (world::complete(instance.queued(&memory, dates)).unwrap(), rounds + 1);
     }
-    assert_eq!((counts.0.lock().unwrap().len(), rounds), (30 * 12, 5));
+    let counts = counts.0.lock().unwrap();
+    assert_eq!((counts.len(), rounds), (30 * 12, 5));
+    assert_eq!(counts[0], 9, "the room that the queue offers first is published first");
 }
