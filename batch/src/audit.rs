@@ -21,8 +21,9 @@ use crate::{
 const LOOKS_MAX: usize = 3;
 /// Someone waits for this audit, so it is not paced as a run is.
 const NIGHTS_PER_STEP: usize = 500_000;
+const KEYS_PER_SCAN: usize = 10_000;
 /// Progress is reported between strides.
-const STRIDE_TIME_MAX: Duration = Duration::from_millis(600);
+const STRIDE_TIME_MAX: Duration = Duration::from_secs(2);
 
 pub(crate) struct Confirmed {
     pub differences: Vec<Difference>,
@@ -110,6 +111,7 @@ impl Batch {
             epoch: &epoch,
             dates,
             nights_per_step: NIGHTS_PER_STEP,
+            keys_per_scan: KEYS_PER_SCAN,
         };
         let (mut legs, mut suspects, mut audited) = (Leg::BOTH, Vec::new(), Audited::default());
         while !legs.iter().all(Leg::is_over) {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt};
 
 use anyhow::Result;
 use cache::{Bytes, Cell, Entry, Hash, Store};
-use model::{Change, Digest, Discard, Epoch, Instruction, Key, Month, Origin, Row, Version};
+use model::{Change, Dates, Digest, Discard, Epoch, Instruction, Key, Month, Origin, Row, Version};
 use serde::Serialize;
 use source::{Fence, Truth};
 
@@ -45,6 +45,16 @@ pub struct Difference {
 }
 
 impl Target {
+    /// None for a night outside `dates`.
+    pub(crate) fn of(cell: Cell, dates: Dates) -> Option<Self> {
+        match cell.key() {
+            Some(key) => {
+                key.date().is_none_or(|date| dates.contains(date)).then_some(Self::Row(key))
+            }
+            None => Some(Self::Field(cell)),
+        }
+    }
+
     pub fn cell(&self) -> Cell {
         match self {
             Self::Row(key) => Cell::of(key),

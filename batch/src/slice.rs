@@ -6,7 +6,7 @@ mod incidents;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use cache::Store;
+use cache::{Cache, Store};
 use jiff::Timestamp;
 use model::horizon;
 use serde::{Deserialize, Serialize};
@@ -84,6 +84,7 @@ pub async fn work(
         epoch: &epoch,
         dates,
         nights_per_step: ROWS_PER_STEP_MAX,
+        keys_per_scan: Cache::KEYS_PER_SCAN,
     };
     let delivery = Delivery::new(&cache, &batch.route, publisher)?;
     let mut slice = Slice { batch, walk, delivery, run, place };

@@ -3,18 +3,20 @@
 //! Everything is walked in four phases: hotels and rooms from Postgres; a scan of Redis, for what
 //! Postgres lacks; then nights, room by room and both ways. A room is whole once the last has passed it.
 
+mod nights;
+
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use cache::{Bytes, Cache, Cell, Hash, Store, read};
-use foldhash::HashMap;
+use cache::{Cache, Cell, Hash, Store, read};
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use model::{Dates, Epoch, Id, Key, Month, Row, Scope, Table, Version};
 use serde::{Deserialize, Serialize};
 use source::{Changed, Fence, Source, Work};
 
-use crate::compare::{Fault, Target, compare, judge};
+use self::nights::CachedMonth;
+use crate::compare::{Fault, Target, compare};
 
 /// A walk stops to deal with this many.
 pub const SUSPECTS_MAX: usize = 20_000;
@@ -64,6 +66,7 @@ pub struct Walk<'a> {
     pub dates: Dates,
     /// More than a page of them keeps Postgres, Redis and this process busy at once.
     pub nights_per_step: usize,
+    pub keys_per_scan: usize,
 }
 
 impl Walk<'_> {
@@ -126,7 +129,8 @@ impl Walk<'_> {
 
     async fn scan(&self, begun_on: &str, at: u64, found: &mut Found) -> Result<Cursor> {
         let redis_run = self.cache.server().await?.run_id;
-        let (at, hashes) = self.cache.scan(if redis_run == begun_on { at } else { 0 }).await?;
+        let (at, hashes) =
+            self.cache.scan(if redis_run == begun_on { at } else { 0 }, self.keys_per_scan).await?;
         let (mut whole, mut months, mut indexed) = (Vec::new(), Vec::new(), Vec::new());
         for hash in hashes {
             match hash {
@@ -144,7 +148,7 @@ impl Walk<'_> {
         let targets = read::cells(self.cache, &whole)
             .await?
             .into_iter()
-            .filter_map(|(cell, _)| self.target(cell));
+            .filter_map(|(cell, _)| Target::of(cell, self.dates));
         let differences =
             compare((self.cache, self.source, self.epoch), &Vec::from_iter(targets), Fence::Skip)
                 .await?;
@@ -257,43 +261,21 @@ impl Walk<'_> {
         rooms: &[Id],
         nights: impl Future<Output = Result<Vec<(Key, Row)>>>,
     ) -> Result<(usize, Vec<Target>)> {
-        let (nights, mut cells) = tokio::try_join!(nights, self.cached_nights(rooms))?;
+        let (nights, mut months) = tokio::try_join!(nights, self.cached_months(rooms))?;
         let mut unread = BTreeSet::from_iter(
             nights.chunk_by(|a, b| a.0.id() == b.0.id()).map(|room| room[0].0.id()),
         );
         rooms.iter().for_each(|room| _ = unread.remove(room));
-        cells.extend(self.cached_nights(&Vec::from_iter(unread.into_iter().cloned())).await?);
+        months.extend(self.cached_months(&Vec::from_iter(unread.into_iter().cloned())).await?);
 
         let now = Version::fenced(self.epoch.number, self.source.wal().await?.inserted);
-        let mut unmatched: HashMap<_, _> = nights.iter().map(|(key, row)| (key, row)).collect();
-        let mut suspects =
-            Vec::from_iter(cells.into_iter().filter_map(
-                |(cell, bytes)| {
-                    match self.target(cell)? {
-                        Target::Row(key) => judge(&key, Some(&bytes), unmatched.remove(&key), now)
-                            .map(|_| Target::Row(key)),
-                        stray => Some(stray),
-                    }
-                },
-            ));
-        let missing = nights.iter().filter(|(key, _)| unmatched.contains_key(key));
-        suspects.extend(missing.map(|(key, _)| Target::Row(key.clone())));
-        Ok((nights.len(), suspects))
+        Ok((nights.len(), nights::suspects(&nights, months, (self.dates, now))))
     }
 
     /// A month that the index lacks is not read, so its nights stay unmatched.
-    async fn cached_nights(&self, rooms: &[Id]) -> Result<Vec<(Cell, Bytes)>> {
-        read::cells(self.cache, &Vec::from_iter(read::months(self.cache, rooms, self.dates).await?))
-            .await
-    }
-
-    /// None for a night outside the walk's dates.
-    fn target(&self, cell: Cell) -> Option<Target> {
-        match cell.key() {
-            Some(key) => {
-                key.date().is_none_or(|date| self.dates.contains(date)).then_some(Target::Row(key))
-            }
-            None => Some(Target::Field(cell)),
-        }
+    async fn cached_months(&self, rooms: &[Id]) -> Result<Vec<CachedMonth>> {
+        let months = Vec::from_iter(read::months(self.cache, rooms, self.dates).await?);
+        let contents = self.cache.read_hashes(&months).await?;
+        Ok(months.into_iter().zip(contents).collect())
     }
 }

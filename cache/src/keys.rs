@@ -48,6 +48,11 @@ impl Cell {
         date.day().to_compact_string()
     }
 
+    /// The number in such a field, if it is spelt as readers would ask for it.
+    pub fn day_of(field: &str) -> Option<u8> {
+        field.parse().ok().filter(|_| !field.starts_with(['0', '+']))
+    }
+
     /// The place of a hotel in a city's keyset, or of a room in a hotel's.
     pub fn member(key: &Key, parent: &Id) -> Self {
         Self { hash: Hash::keyset(key.table(), parent), field: key.id().as_str().into() }
@@ -70,8 +75,7 @@ impl Cell {
     /// The night that this cell holds, unless its field is junk.
     pub fn night(&self) -> Option<Key> {
         let Hash::Nights(room, month) = &self.hash else { return None };
-        let plain = !self.field.starts_with(['0', '+']);
-        let date = month.day(self.field.parse().ok().filter(|_| plain)?)?;
+        let date = month.day(Self::day_of(&self.field)?.try_into().ok()?)?;
         Some(Key::Night(room.clone(), date))
     }
 }

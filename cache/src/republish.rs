@@ -29,7 +29,7 @@ pub async fn request(store: &impl Store, rooms: &BTreeSet<Id>, token: u64) -> Re
 pub async fn request_all(cache: &Cache) -> Result<()> {
     let mut cursor = 0;
     loop {
-        let (next, hashes) = cache.scan(cursor).await?;
+        let (next, hashes) = cache.scan(cursor, Cache::KEYS_PER_SCAN).await?;
         let rooms = hashes
             .into_iter()
             .filter_map(|hash| if let Hash::Room(id) = hash { Some(id) } else { None });

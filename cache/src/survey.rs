@@ -6,25 +6,21 @@ use rand::RngExt;
 
 use crate::{Bytes, Cache, Entry, Hash, read};
 
-const SCAN_KEYS_PER_CALL: usize = 1000;
 /// The bits above these say which of a cluster's primaries is being scanned.
 const NODE_CURSOR_BITS: u32 = 52;
 /// Other programs' keys, and empty days, waste draws.
 const DRAWS_PER_KEY_MAX: usize = 20;
 
 impl Cache {
-    /// One step of a scan, which begins and ends with cursor 0.
-    pub async fn scan(&self, cursor: u64) -> Result<(u64, Vec<Hash>)> {
+    /// These hold Redis up for about a millisecond.
+    pub const KEYS_PER_SCAN: usize = 1000;
+
+    /// One step of a scan, over about this many `keys`. A scan begins and ends with cursor 0.
+    pub async fn scan(&self, cursor: u64, keys: usize) -> Result<(u64, Vec<Hash>)> {
         let (primaries, index) = (self.primaries().await?, cursor >> NODE_CURSOR_BITS);
         let Some(primary) = primaries.get(index as usize) else { return Ok((0, Vec::new())) };
         let mut scan = redis::cmd("SCAN");
-        scan.arg((
-            cursor % (1 << NODE_CURSOR_BITS),
-            "MATCH",
-            self.names.pattern(),
-            "COUNT",
-            SCAN_KEYS_PER_CALL,
-        ));
+        scan.arg((cursor % (1 << NODE_CURSOR_BITS), "MATCH", self.names.pattern(), "COUNT", keys));
         let (within, keys): (u64, Vec<Bytes>) = self.ask(primary, &scan).await?;
         let index = if within == 0 { (index + 1) % primaries.len() as u64 } else { index };
         let cursor = index << NODE_CURSOR_BITS | within;
@@ -35,7 +31,7 @@ impl Cache {
     pub async fn count_rows(&self, enough: u64) -> Result<u64> {
         let (mut cursor, mut count) = (0, 0);
         loop {
-            let (next, mut hashes) = self.scan(cursor).await?;
+            let (next, mut hashes) = self.scan(cursor, Self::KEYS_PER_SCAN).await?;
             hashes.retain(|hash| table_of(hash).is_some());
             let live = |(cell, bytes): &(crate::Cell, Bytes)| {
                 table_of(&cell.hash).and_then(|table| Entry::decode(table, bytes)?.row).is_some()
