@@ -7,7 +7,10 @@ use futures::future::try_join_all;
 use redis::Commands;
 use rig::{Bookings, PATIENCE, Pipeline, Usage, results::Figure, stack_address, within};
 
-use crate::{estate, runs::percentiles};
+use crate::{
+    estate,
+    runs::{flush_disks, percentiles},
+};
 
 const BOOKINGS_PER_SECOND: f64 = 200.0;
 const PROBES: u32 = 1000;
@@ -58,6 +61,7 @@ async fn run(pipeline: &Pipeline, servers: &[u32], price: &'static str) -> Resul
     let keys: Vec<String> = pipeline
         .tell_redis(&["KEYS", &format!("lastroom:1:*:nights:{}:*", day[..7].replace('-', ""))])
         .await?;
+    flush_disks()?;
     let mut bookings = Bookings::start(pipeline, BOOKINGS_PER_SECOND, 0.0).await?;
     tokio::time::sleep(WARM_UP).await;
 

@@ -50,6 +50,8 @@ pub async fn measure(pipeline: &Pipeline, streams: &mut Streams) -> Result<Vec<F
     let backlog = workload::make(pipeline, Workload::Bookings { days: TAPE_DAYS }, events).await?;
     let mut tape = Tape::record(pipeline, backlog.starts).await?;
     lastroom::skip_to_end(pipeline).await?;
+    // Warms the JVM, which no other benchmark may have done.
+    streams.drain(pipeline, &backlog).await?;
     streams.seek(pipeline, pipeline.topics.ends(INVENTORY).await?).await?;
     streams.make_stale(pipeline, &backlog).await?;
 

@@ -38,6 +38,12 @@ pub fn percentiles(mut times: Vec<Duration>) -> [f64; 2] {
     [50, 99].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1e3)
 }
 
+/// Before timing a tail, since the writeback of an earlier benchmark's files stalls the servers.
+pub fn flush_disks() -> anyhow::Result<()> {
+    anyhow::ensure!(std::process::Command::new("sync").status()?.success(), "sync failed");
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,7 +14,10 @@ use redis::Commands;
 use rig::{Ends, PATIENCE, Pipeline};
 use serde::Deserialize;
 
-use crate::{runs::percentiles, workload::INVENTORY};
+use crate::{
+    runs::{flush_disks, percentiles},
+    workload::INVENTORY,
+};
 
 pub const CHANGES_PER_SECOND: u32 = 2000;
 /// About one booking. The last of each is timed.
@@ -104,6 +107,7 @@ impl Tape {
 
     /// The median and p99, from when each timed event was due until the Redis at `port` had it.
     pub async fn play(&mut self, seconds: u32, port: u16, layout: Layout) -> Result<[f64; 2]> {
+        flush_disks()?;
         let events =
             self.events.split_off(self.events.len() - (seconds * CHANGES_PER_SECOND) as usize);
         self.play_these(events, port, layout).await
