@@ -21,11 +21,13 @@ use crate::{
     audit::confirm,
     compare::{Difference, Fault, Target, compare, restate},
     guard::{Guard, is_mass_deletion},
-    walk::{Cursor, Found, ROWS_PER_STEP_MAX, SUSPECTS_MAX, Walk},
+    walk::{Cursor, Found, SUSPECTS_MAX, Walk},
 };
 
 /// Bounds how long a more urgent run waits, and how much a crash repeats.
 const WALK_TIME_MAX: Duration = Duration::from_secs(1);
+/// A step keeps Redis from live changes while it reads these.
+const NIGHTS_PER_STEP: usize = 2000;
 const STEP_PAUSE_MAX: Duration = Duration::from_millis(50);
 /// A slice reads at most this much of its run's rate in one go.
 const BURST_SECONDS_MAX: u64 = 5;
@@ -83,7 +85,7 @@ pub async fn work(
         source: &batch.source,
         epoch: &epoch,
         dates,
-        nights_per_step: ROWS_PER_STEP_MAX,
+        nights_per_step: NIGHTS_PER_STEP,
         keys_per_scan: Cache::KEYS_PER_SCAN,
     };
     let delivery = Delivery::new(&cache, &batch.route, publisher)?;
@@ -108,17 +110,17 @@ impl Slice<'_> {
         while next != Cursor::End
             && began.elapsed() < WALK_TIME_MAX
             && found.suspects.len() < SUSPECTS_MAX
-            && found.rows_read < u64::from(rate.get()) * BURST_SECONDS_MAX
+            && found.effort() < u64::from(rate.get()) * BURST_SECONDS_MAX
         {
             next = self.walk.step(&self.run.request.work, next, &mut found).await?;
             // Short bursts hold up live changes less than a long one. Mending is pause enough.
             if found.suspects.is_empty() && next != Cursor::End {
-                let due = began + Duration::from_secs(found.rows_read) / rate.get();
+                let due = began + Duration::from_secs(found.effort()) / rate.get();
                 sleep_until(due.min(Instant::now() + STEP_PAUSE_MAX)).await;
             }
         }
         ROWS_READ.get().increment(found.rows_read);
-        let rest = Duration::from_secs(found.rows_read) / rate.get();
+        let rest = Duration::from_secs(found.effort()) / rate.get();
         if matches!(self.place.guard, Guard::Counting { .. }) {
             return Ok(if self.count(&found.suspects, next).await? {
                 rest

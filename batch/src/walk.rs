@@ -20,7 +20,7 @@ use crate::compare::{Fault, Target, compare};
 
 /// A walk stops to deal with this many.
 pub const SUSPECTS_MAX: usize = 20_000;
-pub const ROWS_PER_STEP_MAX: usize = 5000;
+const ROWS_PER_STEP_MAX: usize = 5000;
 const NIGHTS_PER_PAGE_MAX: usize = 12_000;
 const PAGES_AT_ONCE_MAX: usize = 4;
 const HOTELS_PER_STEP_MAX: usize = 10;
@@ -46,6 +46,7 @@ pub enum Cursor {
 #[derive(Debug, Default)]
 pub struct Found {
     pub rows_read: u64,
+    keys_scanned: u64,
     /// For a window, every row in it.
     pub suspects: Vec<Target>,
     /// Rooms that are whole once the suspects are mended.
@@ -53,6 +54,11 @@ pub struct Found {
 }
 
 impl Found {
+    /// What counts against a run's rate. A scan loads both servers too, though it reads no new rows.
+    pub fn effort(&self) -> u64 {
+        self.rows_read + self.keys_scanned
+    }
+
     fn add(&mut self, (rows_read, suspects): (usize, Vec<Target>)) {
         self.rows_read += rows_read as u64;
         self.suspects.extend(suspects);
@@ -131,6 +137,7 @@ impl Walk<'_> {
         let redis_run = self.cache.server().await?.run_id;
         let (at, hashes) =
             self.cache.scan(if redis_run == begun_on { at } else { 0 }, self.keys_per_scan).await?;
+        found.keys_scanned += hashes.len() as u64;
         let (mut whole, mut months, mut indexed) = (Vec::new(), Vec::new(), Vec::new());
         for hash in hashes {
             match hash {

@@ -1,5 +1,7 @@
 //! The command line, and replays over HTTP.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, ensure};
 use reqwest::Method;
 use rig::{Pipeline, Plan, eventually, free_port};
@@ -57,6 +59,23 @@ async fn a_replay_mends_its_scope_and_nothing_else() -> Result<()> {
         assert_eq!(report(pipeline, "audit", 1).await?["listed"][0]["entry"], "hotel 15");
         assert_eq!(report(pipeline, "audit --repair", 0).await?["repair"]["tally"]["deletes"], 1);
         Pipeline::expect_none("Redis", &pipeline.differences().await?)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn the_scan_of_redis_counts_against_a_replays_rate() -> Result<()> {
+    Pipeline::run(Plan { nights: 1, ..unattended() }, async |pipeline| {
+        let unpaced = pipeline.start(NO_RECONCILER).await?;
+        pipeline.await_cause("healthy").await?;
+        unpaced.process.stop("TERM").await?;
+        // Five seconds' worth may be read in one go. The rows fit in that, but not with the keys.
+        pipeline.set("batch.rows_per_second", 30);
+        let _paced = pipeline.start(NO_RECONCILER).await?;
+        let began = Instant::now();
+        assert_eq!(report(pipeline, "replay --all --dry-run", 0).await?["tally"]["rows_read"], 135);
+        assert!(began.elapsed() >= Duration::from_secs(5), "{:?}", began.elapsed());
+        Ok(())
     })
     .await
 }
