@@ -96,7 +96,7 @@ impl Reader {
         let (consumer, mut count) = (self.consumer(), 0);
         for _ in 0..limit {
             let Some(polled) = consumer.poll(Duration::ZERO) else {
-                // That may have been a commit's receipt. No arrival is notified until the queue is empty.
+                // That may have been a log line. No arrival is notified until the queue is empty.
                 if native::has_events(consumer) {
                     continue;
                 }

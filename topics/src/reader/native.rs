@@ -13,7 +13,7 @@ pub fn fill_positions(consumer: &BaseConsumer, partitions: &mut TopicPartitionLi
     unsafe { c::rd_kafka_position(consumer.client().native_ptr(), partitions.ptr()) };
 }
 
-/// Whether any record, receipt or log line waits to be polled.
+/// Whether any record, log line or other event waits to be polled.
 pub fn has_events(consumer: &BaseConsumer) -> bool {
     // SAFETY: the consumer outlives the call.
     unsafe { c::rd_kafka_outq_len(consumer.client().native_ptr()) > 0 }
