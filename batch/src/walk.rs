@@ -18,8 +18,8 @@ use source::{Changed, Fence, Source, Work};
 use self::nights::CachedMonth;
 use crate::compare::{Fault, Target, compare};
 
-/// A walk stops to deal with this many.
-pub const SUSPECTS_MAX: usize = 20_000;
+/// A walk stops to deal with this many. All are in memory while they are mended.
+pub const SUSPECTS_MAX: usize = 10_000;
 const ROWS_PER_STEP_MAX: usize = 5000;
 const NIGHTS_PER_PAGE_MAX: usize = 12_000;
 const PAGES_AT_ONCE_MAX: usize = 4;

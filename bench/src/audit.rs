@@ -14,7 +14,10 @@ const COPY: &str =
     "copy hotels to '/dev/null'; copy rooms to '/dev/null'; copy inventory to '/dev/null'";
 /// More than Postgres can take, so that each of the four guests books again at once.
 const BOOKINGS_OFFERED: f64 = 1e6;
-const BOOKING_TIME: Duration = Duration::from_secs(6);
+/// The audit reads in bursts, five seconds apart.
+const BOOKING_TIME: Duration = Duration::from_secs(10);
+/// More than the hotels and rooms, so only an audit that is reading nights gets past it.
+const AUDITED_ROWS_MIN: f64 = 10_000.0;
 /// The effect is small beside the noise.
 const BOOKING_RUNS: usize = 5;
 const ROWS_READ: &str = "lastroom_batch_rows_total";
@@ -68,7 +71,7 @@ async fn book(pipeline: &mut Pipeline, audits: bool) -> Result<(f64, f64)> {
     let lastroom = pipeline.start("").await?;
     estate::await_healthy(pipeline).await?;
     if audits {
-        pipeline.await_true("exists (select from lastroom.runs where trigger = 'rolling')").await?;
+        lastroom.await_metric(ROWS_READ, |rows| rows > AUDITED_ROWS_MIN).await?;
     }
     let read = async || lastroom.metric(ROWS_READ).await;
     let (read_before, mut bookings) =
@@ -78,7 +81,10 @@ async fn book(pipeline: &mut Pipeline, audits: bool) -> Result<(f64, f64)> {
     let (tally, seconds) = (bookings.stop().await?, began.elapsed().as_secs_f64());
     let timed_share = 1.0 - before as f64 / bookings.steps().len() as f64;
     let audited = read().await? - read_before;
-    ensure!((audited > 0.0) == audits, "{audited} rows were audited");
+    ensure!(
+        if audits { audited > AUDITED_ROWS_MIN } else { audited == 0.0 },
+        "{audited} rows were audited"
+    );
     pipeline.await_mark().await?;
     lastroom.process.stop("TERM").await?;
     Ok(((tally.booked + tally.cancelled) as f64 * timed_share / seconds, audited / seconds))
