@@ -12,11 +12,7 @@ const BYTES_PER_NIGHT_MAX: f64 = 70.0;
 
 /// No window or audit begins unless a benchmark asks for it.
 pub fn plan(hotels: u32, nights: u32) -> Plan {
-    let settings = vec![
-        ("batch.schedule", "0 0 0 29 2 *"),
-        ("audit.rolling", "false"),
-        ("kafka.decimals", "precise"),
-    ];
+    let settings = vec![("audit.rolling", "false"), ("kafka.decimals", "precise")];
     Plan { hotels, nights, settings, ..Plan::default() }
 }
 

@@ -70,10 +70,11 @@ impl Cache {
             let mut rooms = stock.iter().flat_map(|hotel| &hotel.rooms);
             rooms.all(|room| room.nights.iter().all(Option::is_none))
         };
-        let was_emptied = held.is_filled() && finds_nothing() && !self.trust().await?.is_filled();
-        let trust = held.trust.as_ref().filter(|_| {
-            !was_emptied && held.is_current(freshness.max_age.saturating_sub(TRUST_SHARED_FOR_MAX))
-        });
+        if held.is_filled() && finds_nothing() && !self.trust().await?.is_filled() {
+            return Ok(Served { hotels: Vec::new(), rebuilding: true });
+        }
+        let age_max = freshness.max_age.saturating_sub(TRUST_SHARED_FOR_MAX);
+        let trust = held.trust.as_ref().filter(|_| held.is_current(age_max));
         let cleared = match trust.and_then(|trust| trust.loss) {
             Some(loss) => self.cleared(loss, &stock).await?,
             None => vec![true; stock.len()],
@@ -87,7 +88,7 @@ impl Cache {
             }
             Some(answer)
         });
-        Ok(Served { hotels: answers.collect(), rebuilding: was_emptied || !held.is_filled() })
+        Ok(Served { hotels: answers.collect(), rebuilding: !held.is_filled() })
     }
 
     /// With their rooms and no nights. They are at least as new as the record's mark.

@@ -87,6 +87,8 @@ impl Pipeline {
             ),
             ("kafka.debezium_prefix", self.name.clone()),
             ("kafka.prefix", self.name.clone()),
+            // A window at the top of the hour would mend the damage that a trial has planted.
+            ("batch.schedule", "0 0 0 29 2 *".into()),
             ("http.listen", format!("127.0.0.1:{}", self.api_port)),
             ("http.token", TOKEN.into()),
             ("hotels_api.listen", format!("127.0.0.1:{}", self.hotels_api_port)),

@@ -107,12 +107,14 @@ pub async fn evicts(trial: &mut Trial<'_>) -> Result<()> {
 pub async fn emptied(trial: &mut Trial<'_>) -> Result<()> {
     // Frozen, so that the empty cache can be seen however quick the fill is.
     trial.workers[0].process.signal("STOP")?;
+    // The api still remembers this answer's hotel and trust record when it is asked again.
+    trial.pipeline.get(&witness::path()).await?;
     tell(trial, "FLUSHALL").await?;
-    trial.damage().await?;
     for path in [&witness::path(), "/readyz"] {
         let (status, _) = trial.pipeline.get(path).await?;
         ensure!(status == 503, "{path} answers {status} from an empty Redis");
     }
+    trial.damage().await?;
     trial.workers[0].process.signal("CONT")
 }
 

@@ -45,10 +45,7 @@ pub(super) async fn look(
         let evicted_before =
             if before.redis_run == now.redis_run { before.evicted_keys } else { 0 };
         if now.evicted_keys > evicted_before {
-            let detail = format!(
-                "Redis evicted keys: set maxmemory-policy to noeviction, not {}",
-                server.eviction_policy
-            );
+            let detail = "Redis evicted keys: maxmemory-policy must stay noeviction";
             ledger.report(&Report::new(Sign::Eviction, Scope::All, detail)).await?;
         }
         // A cluster's checkpoints are on one node, and an acknowledged slot cannot be read again.
