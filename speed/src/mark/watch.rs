@@ -19,6 +19,9 @@ struct Watched {
     evicted_keys: u64,
     table_files: Vec<Option<i64>>,
     enriched_topic: Option<String>,
+    /// A night that changed while its room was evicted went to the enriched topic as gone.
+    #[serde(default)]
+    owes_republication: bool,
 }
 
 pub(super) async fn look(
@@ -32,7 +35,8 @@ pub(super) async fn look(
         }
         None => None,
     };
-    let now = Watched {
+    let mut now = Watched {
+        owes_republication: before.as_ref().is_some_and(|old| old.owes_republication),
         redis_run: server.run_id,
         redis_histories: server.histories,
         evicted_keys: server.evicted_keys,
@@ -47,6 +51,12 @@ pub(super) async fn look(
         if now.evicted_keys > evicted_before {
             let detail = "Redis evicted keys: maxmemory-policy must stay noeviction";
             ledger.report(&Report::new(Sign::Eviction, Scope::All, detail)).await?;
+            now.owes_republication = kafka.is_some();
+        } else if now.owes_republication
+            && ledger.open_incidents().await?.iter().all(|open| open.sign != Sign::Eviction)
+        {
+            republish::request_all(&cache).await?;
+            now.owes_republication = false;
         }
         // A cluster's checkpoints are on one node, and an acknowledged slot cannot be read again.
         if (cache.is_cluster() || connector.is_some())
