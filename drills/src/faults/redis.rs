@@ -108,7 +108,7 @@ pub async fn evicts(trial: &mut Trial<'_>) -> Result<()> {
     trial.pipeline.await_sign("eviction").await?;
     let (pipeline, Some(from)) = (&*trial.pipeline, published) else { return Ok(()) };
     eventually(async || {
-        let again = pipeline.topics.folded_since("enriched", from.clone()).await?.len();
+        let again = pipeline.topics.folded_since("enriched", from).await?.len();
         let nights = pipeline.joined_lines("true").await?.len();
         ensure!(again == nights, "{again} of {nights} nights were published after the eviction");
         Ok(())
