@@ -1,11 +1,11 @@
 //! The one path by which streamed changes and corrections reach Redis.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use model::{Change, Discard, Id, Instruction, Key, Origin, Row, Version};
 
-use crate::{Action, Cell, Entry, Store, Write, entry};
+use crate::{Action, Cell, Entry, Store, Write, Written, entry};
 
 const MEMBER: &str = "member";
 
@@ -19,6 +19,8 @@ pub struct Applied {
     /// False only for a correction that confirmed the value. Any other outcome may be a
     /// redelivery after a crash, whose first publication never happened.
     pub is_news: bool,
+    /// An index lacked this room, or a month of it, so a change to its parents may have passed it by.
+    pub was_unlisted: bool,
 }
 
 /// Joins the new keyset, writes the row, then leaves the old keyset. Readers check a row's parent,
@@ -28,13 +30,21 @@ pub async fn apply(store: &impl Store, instructions: Vec<Instruction>) -> Result
     let concerns_parents =
         !discards.is_empty() || changes.iter().any(|(change, _)| change.key.date().is_none());
     store.write(&discards).await?;
-    store.write(&sorted(changes.iter().filter_map(|(change, _)| join(change)).collect())).await?;
+    let joins = sorted(changes.iter().filter_map(|(change, _)| join(change)).collect());
+    let members = joins.iter().zip(store.write(&joins).await?.before);
+    let new_members: BTreeSet<_> =
+        members.filter(|(_, before)| before.is_none()).map(|(join, _)| &join.cell).collect();
 
     let writes: Vec<_> = changes.iter().map(|(change, _)| put(change)).collect();
-    let before = store.write(&writes).await?;
+    let Written { before, relisted } = store.write(&writes).await?;
 
     let (mut applied, mut leaves) = (Vec::with_capacity(changes.len()), Vec::new());
     for (((change, news_from), write), before) in changes.into_iter().zip(writes).zip(before) {
+        let was_unlisted = match &change.key {
+            Key::Hotel(_) => false,
+            Key::Room(_) => join(&change).is_some_and(|join| new_members.contains(&join.cell)),
+            Key::Night(room, _) => relisted.contains(room),
+        };
         let admitted = write.action.admits(before.as_deref());
         let before = before.and_then(|bytes| Entry::decode(change.key.table(), &bytes));
         let offered = Entry { version: change.version, row: change.row };
@@ -47,7 +57,7 @@ pub async fn apply(store: &impl Store, instructions: Vec<Instruction>) -> Result
             leave(&change.key, held, new)
         });
         let stored = if admitted { Some(offered) } else { before.clone() };
-        applied.push(Applied { key: change.key, stored, before, is_news });
+        applied.push(Applied { key: change.key, stored, before, is_news, was_unlisted });
     }
     store.write(&sorted(leaves)).await?;
     if concerns_parents {

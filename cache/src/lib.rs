@@ -30,5 +30,5 @@ pub use entry::Entry;
 pub use keys::{Cell, Field, Hash};
 pub use remembered::{Edition, Remembered};
 pub use server::Server;
-pub use store::{Action, Bytes, Store, Write};
+pub use store::{Action, Bytes, Store, Write, Written};
 pub use trust::Held;

@@ -1,19 +1,19 @@
 //! [`Store`] on Redis.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use futures::future::try_join_all;
 use redis::{FromRedisValue, Pipeline, Value};
 
-use crate::{Bytes, Cache, Cell, Edition, Field, Hash, Store, Write};
+use crate::{Bytes, Cache, Cell, Edition, Field, Hash, Store, Write, Written};
 
 /// A script call blocks Redis, and with it every reader.
 const WRITES_PER_CALL_MAX: usize = 1000;
 const COMMANDS_PER_PIPELINE_MAX: usize = 2000;
 
 impl Store for Cache {
-    async fn write(&self, writes: &[Write]) -> Result<Vec<Option<Bytes>>> {
+    async fn write(&self, writes: &[Write]) -> Result<Written> {
         // On a cluster, a script's keys must share a slot.
         let mut by_slot: BTreeMap<_, (Vec<_>, Vec<_>)> = BTreeMap::new();
         for (at, write) in writes.iter().enumerate() {
@@ -22,12 +22,15 @@ impl Store for Cache {
         }
         let calls = by_slot.values().flat_map(|(_, writes)| writes.chunks(WRITES_PER_CALL_MAX));
         let calls: Vec<_> = calls.map(|writes| self.call_write(writes)).collect();
-        let held = try_join_all(calls).await?.into_iter().flatten();
-        let mut before = vec![None; writes.len()];
+        let (mut before, mut relisted) = (vec![None; writes.len()], BTreeSet::new());
+        let held = try_join_all(calls).await?.into_iter().flat_map(|written| {
+            relisted.extend(written.relisted);
+            written.before
+        });
         for (at, held) in by_slot.values().flat_map(|(places, _)| places).zip(held) {
             before[*at] = held;
         }
-        Ok(before)
+        Ok(Written { before, relisted })
     }
 
     async fn read_cells(&self, cells: &[Cell]) -> Result<Vec<Option<Bytes>>> {

@@ -1,6 +1,8 @@
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use compact_str::CompactString;
-use model::{Digest, Version};
+use model::{Digest, Id, Version};
 
 use crate::{Cell, Edition, Entry, Field, Hash};
 
@@ -8,8 +10,8 @@ pub type Bytes = Vec<u8>;
 
 /// The few operations that inventory needs. Each is atomic for one hash, and no further.
 pub trait Store: Sync {
-    /// The guarded write. Returns what each cell held before. No cell may appear twice.
-    fn write(&self, writes: &[Write]) -> impl Future<Output = Result<Vec<Option<Bytes>>>> + Send;
+    /// The guarded write. No cell may appear twice.
+    fn write(&self, writes: &[Write]) -> impl Future<Output = Result<Written>> + Send;
 
     fn read_cells(&self, cells: &[Cell])
     -> impl Future<Output = Result<Vec<Option<Bytes>>>> + Send;
@@ -37,6 +39,14 @@ pub trait Store: Sync {
 pub struct Write {
     pub cell: Cell,
     pub action: Action,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Written {
+    /// What each cell held.
+    pub before: Vec<Option<Bytes>>,
+    /// Rooms whose index had lost a month, and now lists it again.
+    pub relisted: BTreeSet<Id>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,7 +6,8 @@
 -- The work has for each hash its kind, month, month's end and count, then its fields, then their entries.
 -- A guard, by the number of its write, is '-' (remove) or a digest (put over, or with no entry
 -- remove, exactly that).
--- Returns what each field held before, in MessagePack.
+-- Returns what each field held before, in MessagePack, and then the number of a write to each month
+-- that had nights but was not in its index.
 
 local call, pcall, match, sub, number, type, unpack =
   redis.call, redis.pcall, string.match, string.sub, tonumber, type, unpack
@@ -61,7 +62,7 @@ local function on_hash(command, key, ...)
   return reply
 end
 
-local before, puts, one, total, k, a = {}, {}, {}, 0, 1, 1
+local before, relisted, puts, one, total, k, a = {}, {}, {}, {}, 0, 1, 1
 while keys[k] do
   local key, kind, count, fields = keys[k], work[a], work[a + 3], a + 3
   local held, put = one, 0
@@ -90,10 +91,11 @@ while keys[k] do
     if (added > 0 or kind == NIGHTS_TO_LIST) and on_hash('HSETNX', months, month, '') == 1 then
       call('EXPIREAT', months, month_end, 'NX')
       call('EXPIREAT', months, month_end, 'GT')
+      if call('HLEN', key) > added then relisted[#relisted + 1] = total end
     end
   elseif kind == ROW and put > 0 then
     if match(puts[2], '^%S+ deleted$') then call('EXPIRE', key, ARGV[1]) else call('PERSIST', key) end
   end
   k, a = k + 1, fields + 2 * count + 1
 end
-return cmsgpack.pack(before)
+return {cmsgpack.pack(before), relisted}

@@ -10,7 +10,7 @@ use rmp::{
     encode::{write_array_len, write_map_len, write_sint, write_str, write_str_len},
 };
 
-use crate::{Action, Bytes, Cache, Hash, Write};
+use crate::{Action, Bytes, Cache, Hash, Write, Written};
 
 const USUAL_WRITE_BYTES: usize = 64;
 
@@ -25,10 +25,14 @@ enum Kind {
 }
 
 impl Cache {
-    /// Returns what each cell held before. On a cluster, the cells must share a shard.
-    pub(crate) async fn call_write(&self, writes: &[&Write]) -> Result<Vec<Option<Bytes>>> {
-        let reply: Bytes = self.invoke(&self.pack(writes)?).await?;
-        unpack(&reply).context("the write script's reply is not a list of texts")
+    /// On a cluster, the cells must share a shard.
+    pub(crate) async fn call_write(&self, writes: &[&Write]) -> Result<Written> {
+        let (before, relisted): (Bytes, Vec<usize>) = self.invoke(&self.pack(writes)?).await?;
+        let room = |number: usize| writes[number - 1].cell.hash.id().cloned();
+        Ok(Written {
+            before: unpack(&before).context("the write script's reply is not a list of texts")?,
+            relisted: relisted.into_iter().filter_map(room).collect(),
+        })
     }
 
     fn pack(&self, writes: &[&Write]) -> Result<ScriptInvocation<'static>> {

@@ -123,6 +123,17 @@ impl Pipeline {
         eventually(async || Self::expect_none("Redis", &self.differences().await?)).await
     }
 
+    /// Waits until speed has nothing left to publish, whether or not the topic is then right.
+    pub async fn await_published(&self) -> Result<()> {
+        self.await_mark().await?;
+        eventually(async || {
+            let queued: u64 = self.tell_redis(&["HLEN", "lastroom:1:{state}:republish"]).await?;
+            ensure!(queued == 0, "{queued} rooms are still queued");
+            Ok(())
+        })
+        .await
+    }
+
     pub async fn await_enriched(&self) -> Result<()> {
         eventually(async || {
             Self::expect_none("the enriched topic", &self.enriched_differences().await?)

@@ -56,8 +56,12 @@ impl Unpublished {
     pub fn written(applied: Vec<Applied>, others: Others) -> Self {
         let (mut hotels, mut rooms) = (Vec::new(), BTreeSet::new());
         let (mut nights, tickets) = (Vec::with_capacity(applied.len()), Vec::new());
-        for Applied { key, stored, .. } in applied.into_iter().filter(|applied| applied.is_news) {
+        for Applied { key, stored, is_news, was_unlisted, .. } in applied {
+            if was_unlisted {
+                rooms.insert(key.id().clone());
+            }
             match key {
+                _ if !is_news => {}
                 Key::Hotel(id) => hotels.push(id),
                 Key::Room(id) => drop(rooms.insert(id)),
                 Key::Night(..) => nights.push((key, stored)),

@@ -184,7 +184,11 @@ mod tests {
             Sighting { held: false, ..sighting(&key, row.as_ref(), version).unwrap() }
         });
         let (steps, before, stored) = (steps.collect(), Some(entry(before)), Some(entry(stored)));
-        let chosen = low_changes(steps, &[Applied { key, before, stored, is_news: true }], 5);
+        let chosen = low_changes(
+            steps,
+            &[Applied { key, before, stored, is_news: true, was_unlisted: false }],
+            5,
+        );
         chosen.into_iter().map(|seen| (seen.rooms_left.unwrap(), seen.held)).collect()
     }
 

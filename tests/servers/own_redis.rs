@@ -49,6 +49,28 @@ async fn tls_and_the_documented_acl() -> Result<()> {
     .await
 }
 
+/// Only another program's key is evicted, so no repair has anything to publish.
+#[tokio::test]
+async fn every_night_is_published_again_after_an_eviction() -> Result<()> {
+    Pipeline::run(Plan::default(), async |pipeline| {
+        let _lastroom = pipeline.start_healthy().await?;
+        pipeline.await_published().await?;
+        let from = pipeline.topics.ends("enriched").await?;
+        for words in [
+            "SETRANGE other 30000000 x",
+            "EXPIRE other 600",
+            "MOVE other 1",
+            "CONFIG SET maxmemory 20mb maxmemory-policy volatile-ttl",
+        ] {
+            tell(&pipeline.redis, words).await?;
+        }
+        pipeline.await_sign("eviction").await?;
+        tell(&pipeline.redis, "CONFIG SET maxmemory 0 maxmemory-policy noeviction").await?;
+        eventually(async || pipeline.expect_published(("enriched", from), "true").await).await
+    })
+    .await
+}
+
 #[tokio::test]
 async fn sentinel_fails_over_under_bookings() -> Result<()> {
     Pipeline::run(Plan::default(), async |pipeline| {

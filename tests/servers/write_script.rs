@@ -1,6 +1,6 @@
 //! The script in Redis must decide as `Action::admits` does, since the simulation relies on that.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cache::{Action, Cell, Redis, Store, Write};
 use model::{Digest, Key, Version};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
@@ -48,7 +48,7 @@ async fn the_script_admits_exactly_what_the_rule_admits() -> Result<()> {
                 held.push(stored);
                 writes.push(Write { cell: cell.clone(), action });
             }
-            assert_eq!(cache.write(&writes).await?, held);
+            assert_eq!(cache.write(&writes).await?.before, held);
             assert_eq!(cache.read_cells(cells).await?, expected, "{writes:?} on {held:?}");
         }
         Ok(())
@@ -79,13 +79,22 @@ fn case(rng: &mut StdRng) -> (String, Action, Option<String>) {
 }
 
 #[tokio::test]
-async fn a_repair_lists_again_a_month_that_its_room_s_index_has_lost() -> Result<()> {
-    Pipeline::run(Plan { mode: Mode::Direct, ..Plan::default() }, async |pipeline| {
-        let _lastroom = pipeline.start_healthy().await?;
-        let index = pipeline.key("months:101").await?;
-        pipeline.tell_redis::<()>(&["DEL", &index]).await?;
-        pipeline.cli(&["audit", "--repair"]).await?.expect(0)?;
-        assert_eq!(pipeline.key("months:101").await?, index);
+async fn a_repair_mends_a_lost_index_and_publishes_the_rename_that_it_hid() -> Result<()> {
+    let plan = Plan { settings: vec![("audit.rolling", "false")], ..Plan::default() };
+    Pipeline::run(plan, async |pipeline| {
+        let _lastroom = pipeline.start("api,hotels-api,speed,batch").await?;
+        pipeline.await_cause("healthy").await?;
+        for (hotel, index) in [(1, "hotel-rooms:1"), (2, "months:201")] {
+            pipeline.await_published().await?;
+            pipeline.tell_redis::<()>(&["DEL", &pipeline.key(index).await?]).await?;
+            pipeline.sql(&format!("update hotels set name = 'New' where id = {hotel}")).await?;
+            pipeline.await_published().await?;
+            assert!(!pipeline.enriched_differences().await?.is_empty(), "{index} hid nothing");
+
+            pipeline.cli(&["audit", "--repair"]).await?.expect(0)?;
+            pipeline.key(index).await?;
+            pipeline.await_enriched().await.context(index)?;
+        }
         Ok(())
     })
     .await

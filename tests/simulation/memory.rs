@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use cache::{Action, Bytes, Cell, Edition, Field, Hash, Store, Write};
+use cache::{Action, Bytes, Cell, Edition, Field, Hash, Store, Write, Written};
 use speed::enrich::Sink;
 use topics::Outgoing;
 
@@ -60,9 +60,6 @@ impl Memory {
                 Action::Remove(_) | Action::Discard(_) => cells.remove(cell),
             };
         }
-        if let Hash::Nights(room, month) = &cell.hash {
-            cells.insert(Cell::month(room, *month), Vec::new());
-        }
         before
     }
 
@@ -75,13 +72,19 @@ impl Memory {
 }
 
 impl Store for Memory {
-    async fn write(&self, writes: &[Write]) -> Result<Vec<Option<Bytes>>> {
-        let mut before = Vec::new();
+    async fn write(&self, writes: &[Write]) -> Result<Written> {
+        let mut written = Written::default();
         for one_hash in writes.chunk_by(|a, b| a.cell.hash == b.cell.hash) {
             give_way().await;
-            before.extend(one_hash.iter().map(|write| self.write_one(write)));
+            if let hash @ Hash::Nights(room, month) = &one_hash[0].cell.hash {
+                let listed = self.contents().cells.insert(Cell::month(room, *month), Vec::new());
+                if listed.is_none() && !self.fields(hash).is_empty() {
+                    written.relisted.insert(room.clone());
+                }
+            }
+            written.before.extend(one_hash.iter().map(|write| self.write_one(write)));
         }
-        Ok(before)
+        Ok(written)
     }
 
     async fn read_cells(&self, cells: &[Cell]) -> Result<Vec<Option<Bytes>>> {

@@ -90,10 +90,6 @@ pub async fn evicts(trial: &mut Trial<'_>) -> Result<()> {
     trial.fault_begins();
     trial.damage().await?;
     trial.await_sold_out().await?;
-    let published = match trial.pipeline.mode {
-        rig::Mode::Direct => None,
-        _ => Some(trial.pipeline.topics.ends("enriched").await?),
-    };
     let info: String = trial.pipeline.tell_redis(&["INFO", "memory"]).await?;
     let used = info.lines().find_map(|line| line.strip_prefix("used_memory:")?.parse::<u64>().ok());
     tell(trial, &format!("CONFIG SET maxmemory {}", used.unwrap_or(0) * 9 / 10)).await?;
@@ -105,15 +101,7 @@ pub async fn evicts(trial: &mut Trial<'_>) -> Result<()> {
     .await?;
     tell(trial, "CONFIG SET maxmemory 0 maxmemory-policy noeviction").await?;
     trial.fault_ends();
-    trial.pipeline.await_sign("eviction").await?;
-    let (pipeline, Some(from)) = (&*trial.pipeline, published) else { return Ok(()) };
-    eventually(async || {
-        let again = pipeline.topics.folded_since("enriched", from).await?.len();
-        let nights = pipeline.joined_lines("true").await?.len();
-        ensure!(again == nights, "{again} of {nights} nights were published after the eviction");
-        Ok(())
-    })
-    .await
+    trial.pipeline.await_sign("eviction").await
 }
 
 pub async fn emptied(trial: &mut Trial<'_>) -> Result<()> {

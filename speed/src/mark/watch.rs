@@ -19,7 +19,7 @@ struct Watched {
     evicted_keys: u64,
     table_files: Vec<Option<i64>>,
     enriched_topic: Option<String>,
-    /// A night that changed while its room was evicted went to the enriched topic as gone.
+    /// Redis may have evicted the queue of rooms to publish again. The repair goes first.
     #[serde(default)]
     owes_republication: bool,
 }
