@@ -74,7 +74,9 @@ impl Cache {
             return Ok(Served { hotels: Vec::new(), rebuilding: true });
         }
         let age_max = freshness.max_age.saturating_sub(TRUST_SHARED_FOR_MAX);
-        let trust = held.trust.as_ref().filter(|_| held.is_current(age_max));
+        // A connection outlives a demotion, so the nights may be of another history than the record.
+        let is_current = held.is_current(age_max) && self.recent_trust().await?.continues(&held);
+        let trust = held.trust.as_ref().filter(|_| is_current);
         let cleared = match trust.and_then(|trust| trust.loss) {
             Some(loss) => self.cleared(loss, &stock).await?,
             None => vec![true; stock.len()],

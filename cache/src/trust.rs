@@ -49,6 +49,11 @@ impl Held {
     pub fn mark(&self) -> Option<Timestamp> {
         self.trust.as_ref()?.mark
     }
+
+    /// Whether Redis has kept every write since `earlier` was read.
+    pub(crate) fn continues(&self, earlier: &Self) -> bool {
+        self.is_same_history && self.history == earlier.history
+    }
 }
 
 impl Cache {
@@ -64,7 +69,9 @@ impl Cache {
         let (bytes, now) =
             (bytes.unwrap_or_default(), Timestamp::from_microsecond(seconds * 1_000_000 + micros)?);
         // This node may lack writes that guests have seen, although its mark is still young.
-        let is_same_history = written_in.as_ref() == Some(&history);
+        // A demoted one keeps its id until the moment that it takes on another node's data.
+        let is_primary = info.get::<String>("role").is_some_and(|role| role == "master");
+        let is_same_history = is_primary && written_in.as_ref() == Some(&history);
         let trust = serde_json::from_slice::<Trust>(&bytes).ok();
         let trust =
             trust.map(|trust| Trust { mark: trust.mark.filter(|_| is_same_history), ..trust });

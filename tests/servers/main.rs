@@ -7,6 +7,7 @@ mod certificates;
 mod commands;
 mod console;
 mod debezium_formats;
+mod demotion;
 mod direct;
 mod drills;
 mod evidence;

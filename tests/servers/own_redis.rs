@@ -5,13 +5,13 @@ use rig::{Bookings, Mode, Pipeline, Plan, Server, eventually, free_port, redis_c
 
 use crate::{certificates, own_servers::expect_refused};
 
-async fn tell(server: &Server, words: &str) -> Result<String> {
+pub async fn tell(server: &Server, words: &str) -> Result<String> {
     let reply: redis::Value =
         Pipeline::tell_redis_at(server.port, &words.split(' ').collect::<Vec<_>>()).await?;
     Ok(format!("{reply:?}"))
 }
 
-async fn await_reply(server: &Server, words: &str, part: &str) -> Result<()> {
+pub async fn await_reply(server: &Server, words: &str, part: &str) -> Result<()> {
     eventually(async || {
         let reply = tell(server, words).await?;
         ensure!(reply.contains(part), "{words} answers {reply}");

@@ -1,0 +1,78 @@
+//! A Redis that is demoted takes on another node's data, and its connections stay open.
+
+use std::pin::pin;
+
+use anyhow::{Context, Result, ensure};
+use cache::{Cache, Place, Redis};
+use model::{HotelAnswer, Stay};
+use rig::{Mode, Pipeline, Plan, Server, eventually, free_port};
+
+use crate::own_redis::{await_reply, tell};
+
+async fn answer(cache: &Cache) -> Result<HotelAnswer> {
+    let question = (Stay::one_night(Pipeline::day(2).parse()?), 1);
+    let rules = (&Default::default(), &Default::default());
+    cache.answer(&Place::Hotel(1.into()), question, rules).await?.hotels.pop().context("no hotel")
+}
+
+async fn await_fresh(pipeline: &Pipeline) -> Result<Cache> {
+    let settings = cache::Settings { url: pipeline.redis_url().into(), ..Default::default() };
+    let cache = Redis::new(&settings)?.connect().await?;
+    eventually(async || {
+        ensure!(answer(&cache).await?.fresh, "not fresh");
+        Ok(())
+    })
+    .await?;
+    Ok(cache)
+}
+
+#[tokio::test]
+async fn rows_that_went_back_are_never_fresh() -> Result<()> {
+    Pipeline::run(Plan { mode: Mode::Direct, ..Plan::default() }, async |pipeline| {
+        let _lastroom = pipeline.start_healthy().await?;
+        let behind = Server::new("redis", free_port()?, &[], &pipeline.folder).await?;
+        tell(&pipeline.redis, "CONFIG SET repl-diskless-sync-delay 0").await?;
+        tell(&behind, &format!("REPLICAOF 127.0.0.1 {}", pipeline.redis.port)).await?;
+        await_reply(&behind, "INFO replication", "master_link_status:up").await?;
+        tell(&behind, "REPLICAOF NO ONE").await?;
+        tell(&behind, "CONFIG SET repl-diskless-sync-delay 1").await?;
+        pipeline.sql("update inventory set price = 77").await?;
+        pipeline.await_converged().await?;
+        let cache = await_fresh(pipeline).await?;
+        let price = |answer: &HotelAnswer| answer.rooms[0].total_price;
+        let newer = price(&answer(&cache).await?);
+
+        tell(&pipeline.redis, &format!("REPLICAOF 127.0.0.1 {}", behind.port)).await?;
+        let first_older = async {
+            loop {
+                // Redis refuses reads while it loads.
+                match answer(&cache).await {
+                    Ok(answer) if price(&answer) != newer => break answer,
+                    _ => tokio::task::yield_now().await,
+                }
+            }
+        };
+        assert!(!tokio::time::timeout(rig::PATIENCE, first_older).await?.fresh);
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn an_answer_that_spans_a_failover_is_not_fresh() -> Result<()> {
+    Pipeline::run(Plan { mode: Mode::Direct, ..Plan::default() }, async |pipeline| {
+        let _lastroom = pipeline.start_healthy().await?;
+        let mut operator = redis::Client::open(pipeline.redis_url())?.get_connection()?;
+        let (nobody, cache) = (free_port()?.to_string(), await_fresh(pipeline).await?);
+        // It has its record now. Its read of the nights is not sent while this thread blocks.
+        let mut stalled = pin!(answer(&cache));
+        assert!(futures::poll!(&mut stalled).is_pending());
+        for primary in [["127.0.0.1", &nobody], ["NO", "ONE"]] {
+            redis::cmd("REPLICAOF").arg(&primary).exec(&mut operator)?;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        assert!(!stalled.await?.fresh);
+        Ok(())
+    })
+    .await
+}
