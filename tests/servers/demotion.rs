@@ -1,6 +1,6 @@
 //! A Redis that is demoted takes on another node's data, and its connections stay open.
 
-use std::pin::pin;
+use std::{pin::pin, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use cache::{Cache, Place, Redis};
@@ -8,6 +8,9 @@ use model::{HotelAnswer, Stay};
 use rig::{Mode, Pipeline, Plan, Server, eventually, free_port};
 
 use crate::own_redis::{await_reply, tell};
+
+/// Longer than answers share one read of the trust record.
+const RECORD_EXPIRY: Duration = Duration::from_millis(20);
 
 async fn answer(cache: &Cache) -> Result<HotelAnswer> {
     let question = (Stay::one_night(Pipeline::day(2).parse()?), 1);
@@ -43,6 +46,8 @@ async fn rows_that_went_back_are_never_fresh() -> Result<()> {
         let newer = price(&answer(&cache).await?);
 
         tell(&pipeline.redis, &format!("REPLICAOF 127.0.0.1 {}", behind.port)).await?;
+        tokio::time::sleep(RECORD_EXPIRY).await;
+        assert!(!answer(&cache).await.is_ok_and(|answer| answer.fresh));
         let first_older = async {
             loop {
                 // Redis refuses reads while it loads.
@@ -70,7 +75,7 @@ async fn an_answer_that_spans_a_failover_is_not_fresh() -> Result<()> {
         for primary in [["127.0.0.1", &nobody], ["NO", "ONE"]] {
             redis::cmd("REPLICAOF").arg(&primary).exec(&mut operator)?;
         }
-        std::thread::sleep(std::time::Duration::from_millis(20));
+        std::thread::sleep(RECORD_EXPIRY);
         assert!(!stalled.await?.fresh);
         Ok(())
     })
