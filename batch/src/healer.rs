@@ -69,10 +69,10 @@ fn is_due(
 ) -> bool {
     let class = incident.sign.class();
     let of_scope = || situation.finished.iter().filter(|run| run.request.scope() == Some(scope));
+    let has_outlasted_a_repair = of_scope().any(|run| run.created_at >= incident.opened_at);
     if incident.sign.needs_stream() && !situation.stream_is_current {
         // No repair can close it now. One is still worth making, for the counts that are served.
-        return class != Class::Suspicion
-            && !of_scope().any(|run| run.created_at >= incident.opened_at);
+        return class != Class::Suspicion && !has_outlasted_a_repair;
     }
     let ago =
         |run: &Run| run.finished_at.map(|ended| situation.now.duration_since(ended).unsigned_abs());
@@ -84,6 +84,8 @@ fn is_due(
         Class::Loss => (LOSS_REPAIRS_WITHOUT_COOLDOWN, 0),
         Class::BadRows | Class::Suspicion => (1, BACKOFF_DOUBLINGS_MAX),
     };
+    // A sign that is seen again during a repair stays open, although its cause may be over by now.
+    let free = free + usize::from(has_outlasted_a_repair);
     recent.len().checked_sub(free).is_none_or(|excess| {
         recent[0] >= settings.cooldown.saturating_mul(1 << doublings_max.min(excess as u32))
     })
@@ -160,6 +162,19 @@ mod tests {
             [after(&[]), after(&[29]), after(&[30]), after(&[59, 90]), after(&[60, 90])],
             [1, 0, 1, 0, 1]
         );
+    }
+
+    #[test]
+    fn an_incident_that_outlasts_its_repair_gets_one_more_at_once() {
+        let after = |sign, times: &[u64]| {
+            let finished: Vec<_> = times.iter().map(|ago| repair(sign, Scope::All, *ago)).collect();
+            scopes(&[incident(sign, Scope::All)], &finished, true).len()
+        };
+        // The incident opened 5 s ago.
+        let bad_rows = [&[2][..], &[1, 2], &[6]].map(|times| after(Sign::DeadLetter, times));
+        assert_eq!(bad_rows, [1, 0, 0]);
+        let losses = [&[2, 7, 8][..], &[1, 2, 7, 8], &[6, 7, 8]];
+        assert_eq!(losses.map(|times| after(Sign::RedisFailover, times)), [1, 0, 0]);
     }
 
     #[test]
