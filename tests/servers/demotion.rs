@@ -5,9 +5,9 @@ use std::{pin::pin, time::Duration};
 use anyhow::{Context, Result, ensure};
 use cache::{Cache, Place, Redis};
 use model::{HotelAnswer, Stay};
-use rig::{Mode, Pipeline, Plan, Server, eventually, free_port};
+use rig::{Mode, Pipeline, Plan, eventually, free_port};
 
-use crate::own_redis::{await_reply, tell};
+use crate::own_redis::{start_replica, tell};
 
 /// Longer than answers share one read of the trust record.
 const RECORD_EXPIRY: Duration = Duration::from_millis(20);
@@ -33,10 +33,7 @@ async fn await_fresh(pipeline: &Pipeline) -> Result<Cache> {
 async fn rows_that_went_back_are_never_fresh() -> Result<()> {
     Pipeline::run(Plan { mode: Mode::Direct, ..Plan::default() }, async |pipeline| {
         let _lastroom = pipeline.start_healthy().await?;
-        let behind = Server::new("redis", free_port()?, &[], &pipeline.folder).await?;
-        tell(&pipeline.redis, "CONFIG SET repl-diskless-sync-delay 0").await?;
-        tell(&behind, &format!("REPLICAOF 127.0.0.1 {}", pipeline.redis.port)).await?;
-        await_reply(&behind, "INFO replication", "master_link_status:up").await?;
+        let behind = start_replica(pipeline).await?;
         tell(&behind, "REPLICAOF NO ONE").await?;
         tell(&behind, "CONFIG SET repl-diskless-sync-delay 1").await?;
         pipeline.sql("update inventory set price = 77").await?;

@@ -11,7 +11,15 @@ pub async fn tell(server: &Server, words: &str) -> Result<String> {
     Ok(format!("{reply:?}"))
 }
 
-pub async fn await_reply(server: &Server, words: &str, part: &str) -> Result<()> {
+pub async fn start_replica(pipeline: &Pipeline) -> Result<Server> {
+    let replica = Server::new("redis", free_port()?, &[], &pipeline.folder).await?;
+    tell(&pipeline.redis, "CONFIG SET repl-diskless-sync-delay 0").await?;
+    tell(&replica, &format!("REPLICAOF 127.0.0.1 {}", pipeline.redis.port)).await?;
+    await_reply(&replica, "INFO replication", "master_link_status:up").await?;
+    Ok(replica)
+}
+
+async fn await_reply(server: &Server, words: &str, part: &str) -> Result<()> {
     eventually(async || {
         let reply = tell(server, words).await?;
         ensure!(reply.contains(part), "{words} answers {reply}");
@@ -75,10 +83,7 @@ async fn every_night_is_published_again_after_an_eviction() -> Result<()> {
 async fn sentinel_fails_over_under_bookings() -> Result<()> {
     Pipeline::run(Plan::default(), async |pipeline| {
         let (folder, primary) = (pipeline.folder.clone(), pipeline.redis.port);
-        let replica = Server::new("redis", free_port()?, &[], &folder).await?;
-        tell(&pipeline.redis, "CONFIG SET repl-diskless-sync-delay 0").await?;
-        tell(&replica, &format!("REPLICAOF 127.0.0.1 {primary}")).await?;
-        await_reply(&replica, "INFO replication", "master_link_status:up").await?;
+        let replica = start_replica(pipeline).await?;
         let sentinel =
             Server::new("sentinel", free_port()?, &[("PRIMARY_PORT", &primary)], &folder).await?;
         let sentinels = format!(
