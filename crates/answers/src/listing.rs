@@ -7,9 +7,10 @@ mod filter;
 mod markets;
 mod order;
 mod ranking;
+mod scanning;
 mod stays;
 
-use engine::{BLOCK_HOTELS_MAX, Floor, HotelSet, PlanFilter, Pricer};
+use engine::{Floor, HotelSet, Pricer};
 use model::{Stay, money::MissingRate};
 use rust_decimal::prelude::ToPrimitive;
 
@@ -164,58 +165,6 @@ impl<'a> Listing<'a> {
 }
 
 impl<'a> Lister<'a, '_, '_> {
-    /// One block at a time for all the stays, so that its rows are fetched from memory once.
-    async fn scan(
-        &mut self,
-        other_plans: &[PlanFilter],
-    ) -> Result<(Vec<Candidate>, Vec<Scanned>), Refusal> {
-        let filter = self.listing.filter;
-        let mut candidates =
-            Vec::with_capacity(self.parts.iter().map(|part| part.hotels.len()).sum());
-        let mut scanned = Vec::with_capacity(self.parts.len());
-        for (part, Part { block, hotels, .. }) in (0..).zip(self.parts) {
-            let scored = filter.with_score(block, *hotels);
-            let starred = filter.with_stars(block.features(), scored);
-            let equipped = filter.with_amenities(block.features(), scored);
-            let wanted = starred & equipped;
-            let weighed = if self.listing.facets.is_some() { starred | equipped } else { wanted };
-            let (mut floors, mut mixed) = ([None::<Floor>; BLOCK_HOTELS_MAX], HotelSet::NONE);
-            let (mut available, mut by_plans) =
-                (HotelSet::NONE, vec![HotelSet::NONE; other_plans.len()]);
-            for stay in self.stays.all {
-                let share = 1.0 / self.stays.divisor(*stay) as f64;
-                self.pricer.set_stay(*stay);
-                self.pricer.scan(block, weighed, |hotel, Floor { amount, currency }| {
-                    let least =
-                        floors[hotel].get_or_insert(Floor { amount: f64::INFINITY, currency });
-                    least.amount = least.amount.min(amount * share);
-                    available |= HotelSet::of(hotel);
-                    if least.currency != currency {
-                        mixed |= HotelSet::of(hotel);
-                    }
-                });
-                if !other_plans.is_empty() {
-                    self.pricer.sift(block, wanted, other_plans, &mut by_plans);
-                }
-                self.pace.spend(self.pricer.take_effort()).await?;
-            }
-            for hotel in mixed.iter() {
-                let cheapest =
-                    self.stays.cheapest(self.pricer, (block, hotel), &mut self.markets, None);
-                floors[hotel] = cheapest.map(|priced| self.floor_of(&priced));
-                self.pace.spend(self.pricer.take_effort()).await?;
-            }
-            for (hotel, floor) in
-                available.iter().filter_map(|hotel| Some((hotel as u16, floors[hotel]?)))
-            {
-                let market = self.markets.number_of(floor.currency) as u16;
-                candidates.push(Candidate { floor: floor.amount, part, hotel, market });
-            }
-            scanned.push(Scanned { wanted, available, by_plans });
-        }
-        Ok((candidates, scanned))
-    }
-
     /// The price itself, which is the best floor.
     fn floor_of(&self, Priced { pick, .. }: &Priced) -> Floor {
         let amount = pick.price().and_then(|own| own.amount.to_f64()).unwrap_or(0.0);

@@ -2,7 +2,8 @@
 //!
 //! A [`Block`] lays hotels out in columns, and a [`Pricer`] puts one question to them. `rules` says
 //! what bars a stay and `price` what it costs. `scan` only finds which hotels are worth pricing,
-//! and `sift` which pass other filters. `choice`, `answer`, `offer` and `quote` are what the routes show.
+//! `range` does so over many stays, and `sift` finds which pass other filters. `choice`, `answer`,
+//! `offer` and `quote` are what the routes show.
 //!
 //! Internal to lastroom: this API may change in any release.
 
@@ -19,6 +20,7 @@ mod offer;
 mod price;
 mod pricer;
 mod quote;
+mod range;
 mod rules;
 mod scan;
 mod sift;
@@ -31,6 +33,7 @@ pub use self::{
     money::{Currency, Price},
     pricer::{PlanFilter, Pricer, Question},
     quote::{Chosen, quote},
+    range::StayRange,
     scan::Floor,
     sift::FILTERS_MAX,
 };

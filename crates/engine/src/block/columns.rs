@@ -5,6 +5,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 use foldhash::{HashMap, fast::RandomState};
 use indexmap::IndexMap;
 use model::{Extra, Month, Night, Pricing, Rate, epoch_days};
+use smallvec::SmallVec;
 
 use super::{
     Roster, bytes_of_extra,
@@ -45,7 +46,8 @@ struct Stock {
 
 #[derive(Clone)]
 struct Rates {
-    /// As many as the longest [`ColumnPrices`] needs. Each sums a plan's prices before its day.
+    /// As many as the longest [`ColumnPrices`] needs. Each sums a plan's prices before its day,
+    /// and then has a row with each plan's lowest price on sale.
     sums: Vec<Box<[u32]>>,
     shape_numbers: Box<[u16]>,
     common_shapes: Arc<IndexMap<Rate, Shape, RandomState>>,
@@ -85,7 +87,7 @@ impl MonthColumns {
         let [rooms, plans] = [roster.rooms.len(), roster.plans.len()];
         let days = month.first_day().days_in_month() as usize;
         let rates = Rates {
-            sums: vec![vec![0; plans * (days + 1)].into()],
+            sums: vec![[vec![0; plans * (days + 1)], vec![u32::MAX; plans]].concat().into()],
             shape_numbers: vec![NO_RATE; plans * days].into(),
             common_shapes: Arc::default(),
             rare_shapes: HashMap::default(),
@@ -160,6 +162,11 @@ impl MonthColumns {
     pub fn sums(&self, adults: u32, day: usize) -> &[u32] {
         let sums = &self.rates.sums;
         &sums.get(adults as usize).unwrap_or(&sums[0])[day * self.plans..][..self.plans]
+    }
+
+    /// For each plan, at most what its cheapest night on sale costs these adults.
+    pub fn least_rates(&self, adults: u32) -> &[u32] {
+        self.sums(adults, self.days + 1)
     }
 
     /// For each plan.
@@ -242,6 +249,7 @@ impl MonthColumns {
             }
             new_prices[day] = Some(prices);
         }
+        let mut has_changed = changed != 0;
         for column in 0..self.rates.sums.len() {
             let new_price = |day: usize| new_prices[day].map(|prices| prices[column]);
             let old = &self.rates.sums[column];
@@ -256,8 +264,22 @@ impl MonthColumns {
                 sum += new_price(day).unwrap_or(*after - old_sum);
                 old_sum = std::mem::replace(after, sum);
             }
+            has_changed = true;
+        }
+        if has_changed {
+            self.find_least_rates(plan);
         }
         self.span_of(changed)
+    }
+
+    fn find_least_rates(&mut self, plan: usize) {
+        let is_on_sale = |day: &usize| self.shape(plan, *day).is_some_and(Shape::is_on_sale);
+        let on_sale = SmallVec::<[_; DAYS_MAX + 1]>::from_iter((0..self.days).filter(is_on_sale));
+        let cell = |day: usize| day * self.plans + plan;
+        for sums in &mut Arc::make_mut(&mut self.rates).sums {
+            let prices = on_sale.iter().map(|day| sums[cell(day + 1)] - sums[cell(*day)]);
+            sums[cell(self.days + 1)] = prices.min().unwrap_or(u32::MAX);
+        }
     }
 
     pub fn has_same_nights(&self, room: usize, other: &Self, others: usize) -> bool {

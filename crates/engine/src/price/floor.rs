@@ -10,7 +10,10 @@ use super::{
     guests::{ChildCost, priced_adults, priced_children},
     promotions::Discount,
 };
-use crate::money::{BILLION, Billionths, Currency, HUNDRED_PERCENT};
+use crate::{
+    Question,
+    money::{BILLION, Billionths, Currency, HUNDRED_PERCENT},
+};
 
 /// Covers the error of single precision.
 const SAFETY: f64 = 1.0 - 1e-6;
@@ -44,9 +47,29 @@ fn units(amount: Billionths) -> f32 {
 impl Relief {
     #[inline]
     pub fn of(promotions: &[PromotionTerms], booking: &Booking<'_>) -> Self {
+        Self::counting(promotions, |promotion| promotion.counted(booking).map(u128::count_ones))
+    }
+
+    /// For a stay of this length, whatever its dates.
+    pub fn at_most(promotions: &[PromotionTerms], question: &Question<'_>, nights: usize) -> Self {
+        Self::counting(promotions, |promotion| {
+            let most = match promotion.discount {
+                // Its share is greatest where it counts no night beyond a whole run.
+                Discount::FreeNights { of_every, .. } => of_every.min(nights as u32),
+                _ => nights as u32,
+            };
+            promotion.is_offered(question.now, question.access, nights).then_some(most)
+        })
+    }
+
+    #[inline]
+    fn counting(
+        promotions: &[PromotionTerms],
+        nights_of: impl Fn(&PromotionTerms) -> Option<u32>,
+    ) -> Self {
         let mut relief = Self::default();
         for promotion in promotions {
-            let Some(nights) = promotion.counted(booking).map(u128::count_ones) else { continue };
+            let Some(nights) = nights_of(promotion) else { continue };
             let [part, amount] = &mut relief.0[usize::from(promotion.stacks)];
             match promotion.discount {
                 Discount::Percent(percent) => {

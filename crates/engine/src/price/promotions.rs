@@ -85,15 +85,21 @@ impl PromotionTerms {
         }
     }
 
+    /// Whether the conditions hold that do not depend on a stay's dates.
+    #[inline]
+    pub(super) fn is_offered(&self, now: Timestamp, access: &Access, nights: usize) -> bool {
+        nights as i32 >= self.min_stay
+            && (self.book_from..self.book_until).contains(&now)
+            && access.sees(self.audience.as_deref())
+            && access.knows(self.code.as_ref())
+    }
+
     /// The nights that it counts on a plan that it is for. None if it does not apply.
     #[inline]
     pub(super) fn counted(&self, booking: &Booking<'_>) -> Option<Nights> {
         let Booking { now, access, days_ahead, first_night, nights } = *booking;
-        let applies = nights as i32 >= self.min_stay
-            && (self.min_advance..=self.max_advance).contains(&days_ahead)
-            && (self.book_from..self.book_until).contains(&now)
-            && access.sees(self.audience.as_deref())
-            && access.knows(self.code.as_ref());
+        let applies = (self.min_advance..=self.max_advance).contains(&days_ahead)
+            && self.is_offered(now, access, nights);
         let places = applies.then(|| self.season.within(first_night, nights))?;
         let is_on_weekday = |place: &usize| {
             self.weekdays >> (first_night + *place as i32 + FIRST_WEEKDAY).rem_euclid(7) & 1 == 1

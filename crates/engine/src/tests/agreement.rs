@@ -10,7 +10,7 @@ use rand::{RngExt, seq::IndexedRandom};
 use rust_decimal::{Decimal, prelude::ToPrimitive};
 
 use super::maker::{FIRST, Maker, NIGHTS};
-use crate::{Block, HotelSet, PlanFilter, Pricer, Question};
+use crate::{Block, HotelSet, PlanFilter, Pricer, Question, StayRange};
 
 fn all_nights() -> Stay {
     Stay::starting(FIRST, NIGHTS)
@@ -126,6 +126,43 @@ fn the_scan_and_the_cheapest_pick_agree_with_trying_every_offer() {
         });
     }
     assert!(nothing > 2000 && found > 3000 && close > 1000, "{nothing} {found} {close}");
+}
+
+/// Holds the floors of a range that begins with the question's stay against each of its stays.
+/// Returns how many of them came close to a price.
+fn check_range(block: &Block, question: Question<'_>) -> usize {
+    let arrivals = all_nights().nights().filter(|date| *date >= question.stay.dates().first);
+    let stays = arrivals.take(6).flat_map(|first| [1, 3, 4].map(|it| Stay::starting(first, it)));
+    let stays = Vec::from_iter(stays.filter(|stay| stay.dates().last <= all_nights().dates().last));
+    let pricer = &mut Pricer::new(question);
+    let floors = pricer.nightly_floors(block, block.hotels(), &StayRange::of(&stays));
+    let possible = pricer.with_plans(block, block.hotels(), question.plans);
+    let mut close = 0;
+    for (stay, hotel) in stays.iter().flat_map(|it| block.hotels().iter().map(move |at| (it, at))) {
+        pricer.set_stay(*stay);
+        let Some(pick) = pricer.cheapest(block, hotel) else { continue };
+        assert!(possible.contains(hotel), "{stay:?} {:?}", question.parties);
+        if let Some((floor, price)) = floors[hotel].zip(pick.price()) {
+            let nightly = price.amount.to_f64().unwrap() / stay.length() as f64;
+            assert!(
+                floor.currency == pick.currency && floor.amount <= nightly,
+                "{floor:?} {price:?}"
+            );
+            close += usize::from(floor.amount > 0.8 * nightly);
+        }
+    }
+    close
+}
+
+#[test]
+fn no_stay_of_a_range_costs_less_than_its_floor() {
+    let mut close = 0;
+    for seed in 0..120 {
+        let maker = &mut Maker::new(seed);
+        let block = &block_of((0..3).map(|_| maker.hotel(pricing(seed))).collect());
+        ask(maker, |question| close += check_range(block, question));
+    }
+    assert!(close > 100, "{close}");
 }
 
 #[test]
@@ -245,6 +282,7 @@ fn a_block_that_is_changed_in_place_equals_a_new_one_and_leaves_its_clones_alone
                 (choice, pricer.answer(block, hotel))
             });
             assert_eq!(changed, new, "seed {seed}, {:?}", question.stay);
+            check_range(&block, question);
         });
     }
 }
