@@ -3,6 +3,7 @@
 pub mod capture;
 pub mod database;
 pub mod failover;
+pub mod feed;
 pub mod instances;
 pub mod kafka;
 pub mod memory;

@@ -12,7 +12,7 @@ use anyhow::Result;
 use futures::future::LocalBoxFuture;
 
 use self::faults::{
-    capture, database, failover, instances, kafka, memory, one_hotel, overload, quiet, races,
+    capture, database, failover, feed, instances, kafka, memory, one_hotel, overload, quiet, races,
     redis, rows,
 };
 pub use self::trial::{Size, Times, Trial};
@@ -73,6 +73,7 @@ drills! {
     "silent-damage" redis::silent_damage, AnAuditCycle;
     "priced-silent-damage" redis::silent_damage, AnAuditCycle;
     "wal-bloat" capture::wal_bloat, OwnPostgres;
+    "priced-feed" feed::consumer, OwnPostgres;
     "slot-loss" capture::slot_loss;
     "slot-loss-while-down" capture::slot_loss_while_down;
     "capture-paused" capture::paused;

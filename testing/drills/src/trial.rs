@@ -78,6 +78,10 @@ impl Drill {
             // The witness sells in another currency than the seeded hotels.
             plan.settings.extend([("search.rates.EUR", "1"), ("search.rates.INR", "0.01")]);
         }
+        if self.name.contains("feed") {
+            // It needs one full repair after another.
+            plan.settings.push(("repair.cooldown", "2s"));
+        }
         if self.name.contains("one-hotel") {
             // The default, unless the drill shares its cores with other tests.
             plan.settings.push(("freshness.max_age", if size == Size::Full { "2s" } else { "6s" }));
@@ -89,6 +93,9 @@ impl Drill {
         Pipeline::run(plan, async |pipeline| {
             if pipeline.has_terms {
                 pipeline.sql(include_str!("terms.sql")).await?;
+            }
+            if self.name.contains("feed") {
+                pipeline.add_key();
             }
             let mut trial = Trial::begin(self.name, pipeline, size).await?;
             (self.inflict)(&mut trial).await?;
@@ -257,7 +264,7 @@ impl<'a> Trial<'a> {
             self.pipeline.select(&opened).await.context("cannot read the incidents")?.as_f64();
         let detections = opened.map(Duration::from_secs_f64).into_iter();
         Ok(Times {
-            detect: detections.chain(self.witness.first_unfresh(self.began.0)).min(),
+            detect: detections.chain(self.witness.first_unfresh(self.began.0).map(|it| it.0)).min(),
             converge,
             wrong_persuasion: self.sold.map(|sold| self.witness.wrongly_persuaded(sold)),
             figures: self.figures,

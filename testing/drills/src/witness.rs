@@ -21,13 +21,15 @@ pub const ROOM: &str = "900101";
 const MAX_AGE: Duration = Duration::from_secs(10);
 const LOOK_PERIOD: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Look {
     at: Instant,
     fresh: bool,
     persuaded: bool,
     has_room: bool,
     as_of: Option<Timestamp>,
+    /// The answer, or the request's error, if it was not fresh.
+    trouble: String,
 }
 
 pub struct Witness {
@@ -71,11 +73,13 @@ impl Witness {
             loop {
                 let at = Instant::now();
                 let asked = async { http().get(&url).send().await?.json().await };
-                let answer: Value = asked.await.unwrap_or_default();
+                let answer = asked.await.unwrap_or_else(|error| Value::from(format!("{error:?}")));
+                let fresh = answer["fresh"] == true;
                 let persuaded = answer["rooms"][0]["persuasion"].is_object();
                 log.lock().expect("no holder panics").push(Look {
                     at,
-                    fresh: answer["fresh"] == true,
+                    fresh,
+                    trouble: if fresh { String::new() } else { answer.to_string() },
                     persuaded,
                     has_room: answer["rooms"][0]["rooms_left"].as_u64() > Some(0),
                     as_of: serde_json::from_value(answer["as_of"].clone()).ok(),
@@ -92,13 +96,14 @@ impl Witness {
             .expect("no holder panics")
             .iter()
             .filter(|look| look.at >= moment)
-            .copied()
+            .cloned()
             .collect()
     }
 
-    /// How long after `fault` an answer first was not fresh.
-    pub fn first_unfresh(&self, fault: Instant) -> Option<Duration> {
-        self.since(fault).iter().find(|look| !look.fresh).map(|look| look.at - fault)
+    /// How long after `fault` an answer first was not fresh, and what it was.
+    pub fn first_unfresh(&self, fault: Instant) -> Option<(Duration, String)> {
+        let first = self.since(fault).into_iter().find(|look| !look.fresh);
+        first.map(|look| (look.at - fault, look.trouble))
     }
 
     /// For how long the room was called the last one after it had been sold.

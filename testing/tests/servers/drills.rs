@@ -34,7 +34,7 @@ tests! {
     direct Direct:
     silent_damage slot_loss capture_paused open_transaction truncate postgres_crash promoted_standby
     frozen_instance killed_mid_batch redis_rollback redis_failover redis_emptied
-    computed_racing_reads computed_one_hotel_slow_watch priced_one_hotel_bad_row memory_log_gap;
+    computed_racing_reads computed_one_hotel_slow_watch priced_one_hotel_bad_row priced_feed memory_log_gap;
 
     debezium Debezium:
     slot_loss toast key_changes killed_mid_batch redis_rollback topic_recreated;
@@ -52,7 +52,7 @@ tests! {
     silent_damage slot_loss_while_down capture_paused idle renamed_column decimals open_transaction late_parents
     truncate postgres_crash promoted_standby frozen_instance redis_failover redis_away redis_full redis_emptied
     computed_racing_reads computed_frozen_instance computed_killed_mid_batch computed_redis_failover
-    computed_one_hotel_slow_query priced_one_hotel_bad_row priced_slot_loss
+    computed_one_hotel_slow_query priced_one_hotel_bad_row priced_slot_loss priced_feed
     snapshot incremental_snapshot topics_recreated_while_down enriched_recreated offset_out_of_range aborted_batch;
 }
 

@@ -23,18 +23,27 @@ pub async fn crash(trial: &mut Trial<'_>) -> Result<()> {
 
 /// The standby lacks the primary's last writes, and has no slot.
 pub async fn promoted_standby(trial: &mut Trial<'_>) -> Result<()> {
+    let standby = lagging_standby(trial).await?;
+    trial.pipeline.sql(&format!("update inventory set price = 555 where room_id = {ROOM}")).await?;
+    trial.pipeline.await_watermark().await?;
+    promote(trial, standby).await
+}
+
+/// It has all that is committed so far, and gets no more.
+pub(super) async fn lagging_standby(trial: &mut Trial<'_>) -> Result<Server> {
     let port = postgres(trial.pipeline)?.port;
     let mut standby =
         Server::new("standby", free_port()?, &[("PRIMARY_PORT", &port)], &trial.pipeline.folder)
             .await?;
     standby.crash();
-    trial.pipeline.sql(&format!("update inventory set price = 555 where room_id = {ROOM}")).await?;
-    trial.pipeline.await_watermark().await?;
+    standby.port = port;
+    Ok(standby)
+}
 
+pub(super) async fn promote(trial: &mut Trial<'_>, mut standby: Server) -> Result<()> {
     trial.fault_begins();
     trial.pipeline.stop_connector().await?;
     postgres(trial.pipeline)?.crash();
-    standby.port = port;
     standby.start().await?;
     trial.pipeline.postgres = Some(standby);
     trial.pipeline.administer("select pg_promote()").await?;

@@ -40,7 +40,7 @@ async fn sell_while_frozen(trial: &mut Trial<'_>) -> Result<()> {
     trial.pipeline.await_watermark().await
 }
 
-async fn restart_api(trial: &mut Trial<'_>) -> Result<()> {
+pub(super) async fn restart_api(trial: &mut Trial<'_>) -> Result<()> {
     // The worker stands in for it meanwhile.
     let worker = trial.workers.pop().context("there is no worker")?;
     replace(&mut trial.api, worker).process.stop("KILL").await?;
