@@ -95,7 +95,7 @@ impl<'a> Contest<'a> {
             })?;
             let [redis, memory] =
                 [reads("redis").await? - before[0], reads("memory").await? - before[1]];
-            let missed = tally.missed.into_inner();
+            let missed = tally.not_fresh.into_inner() + tally.refused.into_inner();
             let is_served = missed == 0 || began.elapsed() > COLD_TIME_MAX;
             if is_served && redis <= memory * FROM_REDIS_SHARE_MAX {
                 eprintln!("{}: warm after {:.1?}", kind.name, began.elapsed());
@@ -216,14 +216,19 @@ impl<'a> Contest<'a> {
     }
 
     /// Whether the runs so far were what they are said to be.
-    pub async fn conditions(&self) -> Result<[Figure; 2]> {
+    pub async fn conditions(&self) -> Result<[Figure; 3]> {
         ensure!(self.lastroom.drops("mismatch").await? == 0.0, "memory differed from Redis");
-        let missed = self.tally.missed.load(Relaxed) as f64;
-        let answers = missed + self.tally.fresh.load(Relaxed) as f64;
-        Ok([
-            Figure::new("refused or not fresh", missed, "answers")
+        let Tally { fresh, not_fresh, refused } = &self.tally;
+        let [fresh, not_fresh, refused] =
+            [fresh, not_fresh, refused].map(|it| it.load(Relaxed) as f64);
+        let missed = |name, count| {
+            Figure::new(name, count, "answers")
                 .at_most(0.0)
-                .and("of", Some(answers)),
+                .and("of", Some(fresh + not_fresh + refused))
+        };
+        Ok([
+            missed("not fresh", not_fresh),
+            missed("refused", refused),
             Figure::new("bookings meanwhile", self.bookings.made_per_second(), "per second")
                 .at_least(f64::from(BOOKINGS_PER_SECOND) * BOOKINGS_MADE_SHARE_MIN),
         ])

@@ -23,8 +23,9 @@ const SCHEDULED_GUESTS: usize = 32;
 #[derive(Default)]
 pub struct Tally {
     pub fresh: AtomicUsize,
-    /// Refused, failed or not fresh.
-    pub missed: AtomicUsize,
+    pub not_fresh: AtomicUsize,
+    /// With any status but 200.
+    pub refused: AtomicUsize,
 }
 
 /// A connection that is kept alive.
@@ -58,8 +59,12 @@ impl Guest {
         let status = self.exchange(request)?;
         // The whole answer's verdict comes before those of its hotels.
         let verdict = self.body.windows(FRESH.len() + 1).find(|text| text.starts_with(FRESH));
-        let is_fresh = status == 200 && verdict.is_some_and(|text| text.ends_with(b"t"));
-        if is_fresh { &tally.fresh } else { &tally.missed }.fetch_add(1, Relaxed);
+        let count = match (status, verdict) {
+            (200, Some([.., b't'])) => &tally.fresh,
+            (200, _) => &tally.not_fresh,
+            _ => &tally.refused,
+        };
+        count.fetch_add(1, Relaxed);
         Ok(())
     }
 
