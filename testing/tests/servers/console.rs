@@ -12,7 +12,6 @@ use crate::{
 };
 
 #[tokio::test]
-#[cfg_attr(not(feature = "demo"), ignore = "it presses the demo's buttons")]
 async fn the_console_status_and_an_alert_name_the_same_cause() -> Result<()> {
     let settings = vec![
         ("reconciler.interval", "4s"),

@@ -33,7 +33,6 @@ fn lisbon(more: &str) -> String {
 }
 
 #[tokio::test]
-#[cfg_attr(not(feature = "demo"), ignore = "it books in the demo")]
 async fn a_guest_books_the_last_room_and_another_tab_sees_it_go() -> Result<()> {
     with_showcase(async |pipeline| {
         pipeline.sql("update inventory set available = 1 where room_id = 401").await?;
