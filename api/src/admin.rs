@@ -12,7 +12,7 @@ use axum::{
     response::IntoResponse,
 };
 use jiff::Timestamp;
-use model::{Access, Date, GivenId, Id, Stay, parse_date};
+use model::{Access, Date, GivenId, Id, Stay};
 use serde::Deserialize;
 use state::{Order, Run, StateDatabase, Trigger};
 use status::{Explanation, NIGHTS_EXPLAINED_MAX};
@@ -168,8 +168,6 @@ async fn find(api: &Api, id: i64) -> Answer<Json<Run>> {
         .ok_or_else(|| Problem::not_found("no run has this id"))
 }
 
-fn date(name: &str, text: Option<String>) -> Answer<Option<Date>> {
-    let wrong =
-        || Problem::bad_request(format!("{name} is not a calendar date written as YYYY-MM-DD"));
-    text.map(|text| parse_date(&text).ok_or_else(wrong)).transpose()
+fn date(name: &'static str, text: Option<String>) -> Answer<Option<Date>> {
+    text.map(|text| crate::question::date(name, Some(text))).transpose()
 }

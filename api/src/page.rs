@@ -7,8 +7,7 @@ use answers::{
     asking::{self, Bounds, Guests, Near, require},
 };
 use axum::{Json, body::Bytes, extract::State, http::Uri};
-use jiff::Timestamp;
-use model::{GivenId, Lsn, Markets, STAY_NIGHTS_MAX, Stay, horizon};
+use model::{GivenId, Lsn, Markets, STAY_NIGHTS_MAX, Stay};
 use rust_decimal::Decimal;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
@@ -17,7 +16,7 @@ use crate::{
     Api,
     keys::Caller,
     problem::{Answer, Problem},
-    question::{To, arrivals, body, currency, parameters, position, unless_blank},
+    question::{To, arrivals, body, currency, parameters, position, stay, unless_blank},
 };
 
 const OFFERS_MAX: usize = 2000;
@@ -145,14 +144,7 @@ impl PageQuestion {
         asking::check_sort(sort == Sort::Distance, self.near)?;
         let place = asking::place(self.hotel_ids, self.city_id, self.near, self.within)?;
         let stays = match (self.flexible, self.check_in, self.check_out) {
-            (None, check_in, check_out) => {
-                let stay = Stay::parse(
-                    check_in.as_deref(),
-                    check_out.as_deref(),
-                    horizon(Timestamp::now()),
-                );
-                vec![stay.map_err(Problem::bad_request)?]
-            }
+            (None, check_in, check_out) => vec![stay(check_in, check_out)?],
             (Some(flexible), None, None) if self.alternatives.is_none() => flexible.stays()?,
             _ => {
                 return Err(Problem::bad_request(

@@ -91,12 +91,10 @@ impl<S: Send + Sync> FromRequestParts<S> for Question {
         } = parameters(&parts.uri)?;
         let [adults, children, guests, market, limit, cursor] =
             [adults, children, guests, market, limit, cursor].map(unless_blank);
-        let stay =
-            Stay::parse(check_in.as_deref(), check_out.as_deref(), horizon(Timestamp::now()));
         let bad_cursor = || Problem::bad_request("cursor is not the next_cursor of a page");
         Ok(Self {
             id,
-            stay: stay.map_err(Problem::bad_request)?,
+            stay: stay(check_in, check_out)?,
             party: party(adults, guests, children.as_deref())?,
             access: caller.access(audiences, code)?,
             market,
@@ -139,6 +137,16 @@ pub enum To {
     LastArrival,
 }
 
+pub fn stay(check_in: Option<String>, check_out: Option<String>) -> Answer<Stay> {
+    Stay::parse(check_in.as_deref(), check_out.as_deref(), horizon(Timestamp::now()))
+        .map_err(Problem::bad_request)
+}
+
+pub fn date(name: &'static str, text: Option<String>) -> Answer<Date> {
+    let text = text.ok_or(StayError::Missing(name)).map_err(Problem::bad_request)?;
+    parse_date(&text).ok_or(StayError::NotADate(name)).map_err(Problem::bad_request)
+}
+
 /// Dates of arrival, for stays of up to so many `nights`.
 pub fn arrivals(
     from: Option<String>,
@@ -146,10 +154,6 @@ pub fn arrivals(
     meaning: To,
     nights: u8,
 ) -> Answer<Dates> {
-    let date = |name, text: Option<String>| -> Answer<Date> {
-        let text = text.ok_or(StayError::Missing(name)).map_err(Problem::bad_request)?;
-        parse_date(&text).ok_or(StayError::NotADate(name)).map_err(Problem::bad_request)
-    };
     let (first, to) = (date("from", from)?, date("to", to)?);
     let least = i64::from(meaning == To::DayAfter);
     let (allowed, days) =

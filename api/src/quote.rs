@@ -12,7 +12,7 @@ use axum::{Json, body::Bytes, extract::State};
 use compact_str::CompactString;
 use engine::{Block, Chosen, PlanFilter, Question};
 use jiff::Timestamp;
-use model::{GivenId, HotelStock, Id, PlanOffer, Status, Stay, horizon, money::ExchangeRates};
+use model::{GivenId, HotelStock, Id, PlanOffer, Status, Stay, money::ExchangeRates};
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 use service::{Failures, metrics::QUOTES};
@@ -24,7 +24,7 @@ use crate::{
     Api,
     keys::Caller,
     problem::{Answer, Problem},
-    question::{body, currency},
+    question::{body, currency, stay},
 };
 
 /// For each table that a quote reads.
@@ -113,12 +113,7 @@ pub async fn quote(
     caller.require_key()?;
     let given: QuoteQuestion = body(bytes)?;
     let access = caller.access_of_list(given.audiences, given.code)?;
-    let stay = Stay::parse(
-        given.check_in.as_deref(),
-        given.check_out.as_deref(),
-        horizon(Timestamp::now()),
-    );
-    let (hotel, stay) = (Id::from(given.hotel_id), stay.map_err(Problem::bad_request)?);
+    let (hotel, stay) = (Id::from(given.hotel_id), stay(given.check_in, given.check_out)?);
     let currency = currency(given.currency)?;
     let (chosen, guests): (Vec<_>, Vec<_>) = given.rooms.into_iter().map(ChosenRoom::split).unzip();
     let parties = asking::parties(guests)?;

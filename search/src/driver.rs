@@ -4,7 +4,7 @@ mod breaker;
 mod call;
 
 use std::{
-    sync::{Arc, Mutex, atomic::AtomicU64},
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -14,7 +14,7 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use lapin::{BasicProperties, Channel, message::Delivery};
 use model::Id;
 use service::{
-    Shutdown,
+    Failures, Shutdown,
     liveness::{idle, mortal},
     metrics::{RABBITMQ_UP, TASK_FAILURES},
 };
@@ -67,7 +67,7 @@ pub struct Driver<S> {
     requests: Semaphore,
     breaker: Mutex<Breaker>,
     pause_looks: DefaultDirectRateLimiter,
-    failures: AtomicU64,
+    failures: Failures,
 }
 
 impl<S: Supplier> Driver<S> {
@@ -95,7 +95,7 @@ impl<S: Supplier> Driver<S> {
             pause_looks: RateLimiter::direct(
                 Quota::with_period(PAUSE_LOOK_PERIOD).expect("not zero"),
             ),
-            failures: AtomicU64::default(),
+            failures: Failures::new(),
             limits,
         })
     }
@@ -191,10 +191,8 @@ impl<S: Supplier> Driver<S> {
         Ok((settled == Settled::Stored).then_some(outcome.state))
     }
 
-    /// Logs the 1st, 2nd, 4th and so on.
     fn report(&self, error: &str) {
-        let failures = self.failures.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1;
-        if failures.is_power_of_two() {
+        if let Some(failures) = self.failures.add() {
             tracing::warn!(supplier = self.name, failures, error, "a call failed");
         }
     }

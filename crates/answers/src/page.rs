@@ -174,8 +174,7 @@ impl PricedDates {
     }
 
     fn stay(&self) -> Stay {
-        Stay::one_night(self.check_in)
-            .through(Stay::one_night(self.check_out.saturating_sub(Span::new().days(1))))
+        Stay::of_nights(self.check_in, self.check_out.saturating_sub(Span::new().days(1)))
     }
 }
 

@@ -87,7 +87,7 @@ impl Cache {
         self.query(pipeline.zcard(&key)).await.map(|(count,)| count)
     }
 
-    /// Fills in `held.withdrawals`. They are read only if they have changed since `before`.
+    /// Fills in `observed.withdrawals`. They are read only if they have changed since `before`.
     pub async fn load_withdrawals(
         &self,
         observed: &mut ObservedRecord,

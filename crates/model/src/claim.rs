@@ -75,7 +75,7 @@ impl ShownStay {
     }
 
     pub fn stay(&self) -> Stay {
-        Stay::one_night(self.first_night).through(Stay::one_night(self.last_night))
+        Stay::of_nights(self.first_night, self.last_night)
     }
 
     pub fn nights(&self) -> impl Iterator<Item = Key> {

@@ -3,7 +3,7 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Cut, HotelStock, Lsn, Pricing, Scope, Table, Witness};
+use crate::{Cut, Lsn, Pricing, Scope, Table, Witness};
 
 /// Every read loads the suspect scopes, so past this many they become one scope of everything.
 pub const SUSPECT_SCOPES_MAX: usize = 1000;
@@ -80,21 +80,6 @@ impl FreshnessRecord {
 
     pub fn is_current(&self, now: Timestamp, age_max: Duration) -> bool {
         !self.foreign && self.watermark_age(now).is_some_and(|age| age < age_max)
-    }
-
-    pub fn suspects_hotel(&self, stock: &HotelStock) -> bool {
-        if stock.has_unreadable_rows || self.suspect_scopes.is_empty() {
-            return stock.has_unreadable_rows;
-        }
-        let hotel =
-            [Scope::All, Scope::City(stock.hotel.city_id.clone()), Scope::Hotel(stock.id.clone())];
-        let rooms = stock.rooms.iter().map(|room| Scope::Room(room.id.clone()));
-        let plans = stock.plans().map(|plan| Scope::Plan(plan.id.clone()));
-        hotel
-            .into_iter()
-            .chain(rooms)
-            .chain(plans)
-            .any(|scope| self.suspect_scopes.contains(&scope))
     }
 
     /// The epoch in which changes may be applied now.

@@ -40,7 +40,7 @@ impl HotelClock {
         let sale_ends =
             if zone.is_some() { last_night_until } else { last_night_until + LATEST_ZONE };
         let [first, last] = [period.start(), period.end()].map(|at| rules.to_datetime(*at).date());
-        let dates = Stay::one_night(first.min(last)).through(Stay::one_night(first.max(last)));
+        let dates = Stay::of_nights(first.min(last), first.max(last));
         let clocks =
             dates.nights().flat_map(|date| [Time::MIN, sale_ends].map(|at| date.to_datetime(at)));
         // A change of daylight saving repeats or skips an hour, and may itself pass one of these times.

@@ -53,9 +53,9 @@ impl Stay {
         Self(Dates { first, last })
     }
 
-    /// Of any length, for reading the nights that several stays cover.
-    pub fn through(self, last: Self) -> Self {
-        Self(Dates { first: self.0.first, last: last.0.last.max(self.0.last) })
+    /// Of any length. It has the first night even if the last lies before it.
+    pub fn of_nights(first: Date, last: Date) -> Self {
+        Self(Dates { first, last: last.max(first) })
     }
 
     /// From the first night of any of these to the last.

@@ -61,12 +61,6 @@ impl Rows {
         self.found.iter().map(|(key, _)| key.id().clone()).collect()
     }
 
-    /// Also of the rows that cannot be cached.
-    pub fn every_id(&self) -> Vec<Id> {
-        let rejected = self.rejected.iter().filter_map(|row| Some(row.key.as_ref()?.id().clone()));
-        rejected.chain(self.ids()).collect()
-    }
-
     fn add(&mut self, map: &TableMap, record: &PgRow) -> Result<()> {
         let values = values(map, &map.columns, record)?;
         match map.key(&values) {

@@ -83,8 +83,7 @@ impl Observer {
         });
         let checks = self.state_db.checks(&rooms, nights, about_then).await?;
         for ShownClaim { claim, confirmed, .. } in &mut claims {
-            let nights = Stay::one_night(claim.check_in)
-                .through(Stay::one_night(claim.check_out.yesterday()?));
+            let nights = Stay::of_nights(claim.check_in, claim.check_out.yesterday()?);
             *confirmed = confirmation(&checks, &claim.room_id, nights, claim.rooms_left, at);
         }
         let counts = recorded.filter_map(|count| {

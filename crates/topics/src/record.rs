@@ -27,27 +27,36 @@ struct Avro<'a> {
 /// The id of a schema that must be fetched before the record can be read.
 pub(crate) struct Unfetched(pub u64);
 
+impl<'a> Avro<'a> {
+    /// None for anything else, such as JSON.
+    fn of(
+        message: &'a impl Message,
+        side: Side,
+        registry: &Registry,
+    ) -> Option<Result<Self, Unfetched>> {
+        // Parsing the headers costs a tenth of a record's time, and a known id needs none.
+        if registry.api == Api::Confluent
+            && let Some(Framed { schema_id, datum }) =
+                Framed::prefixed(side.of(message)?, registry.api)
+            && let Some(schema @ Ok(_)) = registry.lookup(schema_id)
+        {
+            return Some(Ok(Self { schema, datum }));
+        }
+        Some(match Framed::of(message, side, registry.api)? {
+            Ok(Framed { schema_id, datum }) => (registry.lookup(schema_id))
+                .map(|schema| Self { schema, datum })
+                .ok_or(Unfetched(schema_id)),
+            Err(refusal) => Ok(Self { schema: Err(refusal.into()), datum: &[] }),
+        })
+    }
+}
+
 impl<'a> Record<'a> {
     pub(crate) fn new(
         message: &'a impl Message,
         registry: Option<&Registry>,
     ) -> Result<Self, Unfetched> {
-        let avro = |side, bytes: Option<&'a [u8]>| {
-            let registry = registry?;
-            // Parsing the headers costs a tenth of a record's time, and a known id needs none.
-            if registry.api == Api::Confluent
-                && let Some(Framed { schema_id, datum }) = Framed::prefixed(bytes?, registry.api)
-                && let Some(schema @ Ok(_)) = registry.lookup(schema_id)
-            {
-                return Some(Ok(Avro { schema, datum }));
-            }
-            Some(match Framed::of(message, side, registry.api)? {
-                Ok(Framed { schema_id, datum }) => (registry.lookup(schema_id))
-                    .map(|schema| Avro { schema, datum })
-                    .ok_or(Unfetched(schema_id)),
-                Err(refusal) => Ok(Avro { schema: Err(refusal.into()), datum: &[] }),
-            })
-        };
+        let avro = |side| Avro::of(message, side, registry?);
         Ok(Self {
             topic: message.topic(),
             partition: message.partition(),
@@ -55,8 +64,8 @@ impl<'a> Record<'a> {
             time_ms: message.timestamp().to_millis(),
             key: message.key(),
             value: message.payload(),
-            avro_value: avro(Side::Value, message.payload()).transpose()?,
-            avro_key: avro(Side::Key, message.key()).transpose()?,
+            avro_value: avro(Side::Value).transpose()?,
+            avro_key: avro(Side::Key).transpose()?,
         })
     }
 

@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use reqwest::{Method, StatusCode};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
 
 use crate::{Mode, PATIENCE, Pipeline, Process, TOKEN, eventually, free_port, http};
@@ -37,34 +37,29 @@ impl Ran {
 impl Instance {
     /// `series` is a metric's name with its labels, as `/metrics` prints it.
     pub async fn metric(&self, series: &str) -> Result<f64> {
-        let page = http()
-            .get(format!("http://127.0.0.1:{}/metrics", self.port))
-            .bearer_auth(TOKEN)
-            .send()
-            .await?
-            .text()
-            .await?;
+        let page =
+            self.request("/metrics", &Value::Null).bearer_auth(TOKEN).send().await?.text().await?;
         let value = page.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
         Ok(value.with_context(|| format!("there is no {series}"))?.parse()?)
     }
 
     pub async fn get(&self, path: &str) -> Result<(StatusCode, Value)> {
-        let response = http().get(format!("http://127.0.0.1:{}{path}", self.port)).send().await?;
-        Ok((response.status(), response.json().await.unwrap_or_default()))
+        answer_to(self.request(path, &Value::Null)).await
     }
 
     pub async fn page(&self, question: &Value) -> Result<(StatusCode, Value)> {
-        let request = http().post(format!("http://127.0.0.1:{}/v1/availability", self.port));
-        let response = request.json(question).send().await?;
-        Ok((response.status(), response.json().await.unwrap_or_default()))
+        answer_to(self.request("/v1/availability", question)).await
     }
 
-    /// With the key of [`Pipeline::add_key`]. It is a GET if the body is null.
+    /// With the key of [`Pipeline::add_key`].
     pub async fn ask(&self, path: &str, body: &Value) -> Result<(StatusCode, Value)> {
+        answer_to(self.request(path, body).bearer_auth(KEY)).await
+    }
+
+    /// It is a GET if the body is null.
+    fn request(&self, path: &str, body: &Value) -> RequestBuilder {
         let url = format!("http://127.0.0.1:{}{path}", self.port);
-        let request = if body.is_null() { http().get(url) } else { http().post(url).json(body) };
-        let response = request.bearer_auth(KEY).send().await?;
-        Ok((response.status(), response.json().await.unwrap_or_default()))
+        if body.is_null() { http().get(url) } else { http().post(url).json(body) }
     }
 
     /// As `ask`, until the answer is a fresh one.
@@ -96,11 +91,7 @@ impl Instance {
     /// Waits until `/readyz` refuses with these words.
     pub async fn await_unready(&self, words: &str) -> Result<()> {
         eventually(async || {
-            let response = http()
-                .get(format!("http://127.0.0.1:{}/readyz", self.port))
-                .bearer_auth(TOKEN)
-                .send()
-                .await?;
+            let response = self.request("/readyz", &Value::Null).bearer_auth(TOKEN).send().await?;
             let status = response.status();
             let text = response.text().await?;
             ensure!(status == 503 && text.contains(words), "/readyz answers {status}: {text}");
@@ -117,6 +108,11 @@ impl Instance {
         })
         .await
     }
+}
+
+async fn answer_to(request: RequestBuilder) -> Result<(StatusCode, Value)> {
+    let response = request.send().await?;
+    Ok((response.status(), response.json().await.unwrap_or_default()))
 }
 
 /// Cargo puts it beside the drills, and one folder above the tests.

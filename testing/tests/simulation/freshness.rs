@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Result, ensure};
 use futures::FutureExt;
 use jiff::Timestamp;
-use model::{Capture, ClockWatch, Hotel, HotelStock, IncidentKind, Lineage, Scope, Witness};
+use model::{Capture, ClockWatch, IncidentKind, Lineage, Scope, Witness};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use speed::{
     feed::Chain,
@@ -229,16 +229,10 @@ impl World {
             let row = self.step(|servers| servers.redis.rows[hotel]).await;
             let (later, answered) = self.step(|servers| (look(servers), servers.time)).await;
             let later = if self.bug == Some(Bug::NoSecondLook) { &observed } else { &later };
-            let stock = HotelStock::new(
-                (hotel as i64).into(),
-                Hotel::new(1.into(), String::new()),
-                Vec::new(),
-                Default::default(),
-            );
-            let is_sound = observed
-                .record
-                .as_ref()
-                .is_some_and(|record| record.loss.is_none() && !record.suspects_hotel(&stock));
+            let suspects = [Scope::All, Scope::City(1.into()), Scope::Hotel((hotel as i64).into())];
+            let is_sound = observed.record.as_ref().is_some_and(|record| {
+                record.loss.is_none() && record.suspect_scopes.is_disjoint(&suspects.clone().into())
+            });
             // An emptied Redis has no row, which an answer tells apart by itself.
             let Some(row) =
                 row.filter(|_| is_sound && observed.vouches(later, MAX_AGE, answered - asked))

@@ -22,6 +22,15 @@ pub struct Framed<'a> {
     pub datum: &'a [u8],
 }
 
+impl Side {
+    pub fn of(self, message: &impl Message) -> Option<&[u8]> {
+        match self {
+            Self::Key => message.key(),
+            Self::Value => message.payload(),
+        }
+    }
+}
+
 impl<'a> Framed<'a> {
     /// None for anything else, such as JSON. An error if the schema is named in a way that `api` cannot follow.
     pub fn of(
@@ -29,9 +38,10 @@ impl<'a> Framed<'a> {
         side: Side,
         api: Api,
     ) -> Option<Result<Self, &'static str>> {
-        let (bytes, [of_apicurio, of_confluent]) = match side {
-            Side::Key => (message.key()?, ["apicurio.key.globalId", "__key_schema_id"]),
-            Side::Value => (message.payload()?, ["apicurio.value.globalId", "__value_schema_id"]),
+        let bytes = side.of(message)?;
+        let [of_apicurio, of_confluent] = match side {
+            Side::Key => ["apicurio.key.globalId", "__key_schema_id"],
+            Side::Value => ["apicurio.value.globalId", "__value_schema_id"],
         };
         let header = |name| message.headers()?.iter().find(|one| one.key == name)?.value;
         match header(of_apicurio) {
