@@ -37,10 +37,14 @@ impl<'p> Lister<'_, 'p, '_> {
         let mut candidates =
             Vec::from_iter(candidates.into_iter().map(|it| (self.least_key(&it, sort), it)));
         // With the likeliest first, most of the others are beaten by their floor alone.
-        if candidates.len() > count {
-            candidates.select_nth_unstable_by(count, |(one, _), (other, _)| {
-                one.0.cmp(&other.0).then(one.1.total_cmp(&other.1))
-            });
+        let by_key = |(one, _): &(Key, _), (other, _): &(Key, _)| {
+            one.0.cmp(&other.0).then(one.1.total_cmp(&other.1))
+        };
+        if self.stays.all.len() > 1 {
+            // Pricing one hotel too many costs more than the whole sort.
+            candidates.sort_unstable_by(by_key);
+        } else if candidates.len() > count {
+            candidates.select_nth_unstable_by(count, by_key);
         }
         let mut best = BinaryHeap::<Entry<'p>>::with_capacity(count + 1);
         let mut beaten_from = (u32::MAX, f64::INFINITY);
