@@ -182,9 +182,14 @@ pub async fn lose_deletes(pipeline: &Pipeline) -> Result<()> {
     pipeline
         .sql(&format!("delete from hotels where id in ({})", DELETED_HOTELS.join(", ")))
         .await?;
+    let deleted = pipeline.select("select pg_current_wal_lsn() - '0/0'").await?;
     pipeline.await_watermark().await?;
-    // The slot may be read again from its checkpoint, which must not bring the deletes back.
+    // The stream may be read again from its checkpoint or its slot, which must not bring the deletes back.
     pipeline.await_watermark().await?;
+    let is_confirmed = format!(
+        "bool_and(confirmed_flush_lsn - '0/0' >= {deleted}) from pg_replication_slots where database = current_database()"
+    );
+    pipeline.await_true(&is_confirmed).await?;
     for (key, row) in entries {
         pipeline.tell_redis::<()>(&["HSET", &key, "row", &row]).await?;
     }
