@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use reqwest::Client;
 use rig::{Pipeline, Usage, results::Figure};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     estate::{HOTELS, NIGHTS},
@@ -15,18 +15,24 @@ use crate::{
 const CONNECTIONS: usize = 32;
 /// Each with how many there are, and how many reads make a run.
 const ROUTES: [(&str, u32, usize); 2] = [("hotels", HOTELS, 10_000), ("cities", HOTELS / 12, 2500)];
-/// Those that last read nights. With none, the benchmark fails.
 const BACKENDS: &str = "select array_agg(pid) from pg_stat_activity
-    where datname = current_database() and query like '%lastroom_wanted%' and pid <> pg_backend_pid()";
+    where datname = current_database() and application_name = 'lastroom'";
 const ANSWERS_COMPARED: usize = 200;
 
 pub async fn measure(pipeline: &Pipeline) -> Result<Vec<Figure>> {
-    let speed = pipeline.start("speed,batch").await?;
-    let api = pipeline.start("api").await?;
-    let reference = pipeline.start("hotels-api").await?;
-    pipeline.await_cause("healthy").await?;
     let client = Client::builder().no_proxy().build()?;
     let ports = [pipeline.api_port, pipeline.hotels_api_port];
+    // The reference fills its pool while it is alone, which tells its backends from the others'.
+    let reference = pipeline.start("hotels-api").await?;
+    let warming = format!("/v1/cities/1/availability?{}", Pipeline::stay(1, 8));
+    ask(&client, ports[1], &vec![warming; ANSWERS_COMPARED]).await?;
+    let mut of_reference: Vec<u32> = serde_json::from_value(pipeline.select(BACKENDS).await?)?;
+    of_reference.push(reference.process.id());
+    let speed = pipeline.start("speed,batch").await?;
+    let api = pipeline.start("api").await?;
+    // Until then, the status may be that which the instance before has left.
+    pipeline.await_watermark().await?;
+    pipeline.await_cause("healthy").await?;
     let mut figures = Vec::new();
     let rng = &mut StdRng::seed_from_u64(1);
     for (route, ids, reads) in ROUTES {
@@ -40,16 +46,20 @@ pub async fn measure(pipeline: &Pipeline) -> Result<Vec<Figure>> {
         let ours = ask(&client, ports[0], some).await?;
         let theirs = ask(&client, ports[1], some).await?;
         for ((path, ours), theirs) in some.iter().zip(ours).zip(theirs) {
-            ensure!(timeless(&ours)? == timeless(&theirs)?, "the two differ at {path}");
+            let (ours, theirs) = (timeless(&ours)?, timeless(&theirs)?);
+            ensure!(
+                ours == theirs,
+                "the two differ at {path}:\n{}\n{}",
+                json!(ours),
+                json!(theirs)
+            );
         }
         let mut own = Runs::default();
         let mut other = Runs::default();
         for _ in 0..RUNS {
             let processes = [api.process.id(), pipeline.redis.process()?.id()];
             own.0.push(per_cpu_second(&processes, ask(&client, ports[0], &paths)).await?);
-            let mut processes: Vec<u32> = serde_json::from_value(pipeline.select(BACKENDS).await?)?;
-            processes.push(reference.process.id());
-            other.0.push(per_cpu_second(&processes, ask(&client, ports[1], &paths)).await?);
+            other.0.push(per_cpu_second(&of_reference, ask(&client, ports[1], &paths)).await?);
         }
         figures.extend([
             own.figure(&format!("reads: {route}, lastroom and Redis"), "per CPU-second"),
@@ -99,6 +109,11 @@ async fn per_cpu_second(
 fn timeless(answer: &str) -> Result<Vec<Value>> {
     let answer: Value = serde_json::from_str(answer)?;
     let mut hotels = answer["hotels"].as_array().cloned().unwrap_or_else(|| vec![answer]);
-    hotels.iter_mut().for_each(|hotel| hotel["as_of"] = Value::Null);
+    for hotel in &mut hotels {
+        hotel["as_of"] = Value::Null;
+        // They pause whenever their checks fall behind, and no role checks them here.
+        let rooms = hotel["rooms"].as_array_mut().into_iter().flatten();
+        rooms.for_each(|room| room["persuasion"] = Value::Null);
+    }
     Ok(hotels)
 }
