@@ -119,9 +119,11 @@ async fn disturb(trial: &mut Trial<'_>, consumer: &Consumer, port: u16) -> Resul
     trial.pipeline.await_watermark().await?;
     grids = consumer.await_right(port, &grids, "a failover of Redis").await?;
 
+    let resets = *consumer.resets.borrow();
     trial.pipeline.tell_redis::<()>(&["FLUSHALL"]).await?;
     trial.pipeline.sql(RISE).await?;
     grids = consumer.await_right(port, &grids, "Redis was emptied").await?;
+    ensure!(*consumer.resets.borrow() > resets, "the feed was not reset with Redis");
     trial.pipeline.await_cause("healthy").await?;
 
     let standby = database::lagging_standby(trial).await?;
