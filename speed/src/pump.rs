@@ -37,7 +37,7 @@ use crate::{
 };
 
 /// Written to Redis and not yet published.
-const RECORDS_AHEAD_MAX: usize = 6000;
+const RECORDS_AHEAD_MAX: usize = 10_000;
 /// A read that is cut off after this part of `max_age` leaves the other hotels fresh.
 const HURRIED_READS_PER_MAX_AGE: u32 = 4;
 

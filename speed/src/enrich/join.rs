@@ -39,6 +39,8 @@ impl Join {
         let read =
             read_parents(store, unknown.map(|(nights, _)| nights[0].0.id()).collect()).await?;
 
+        // Redis's last reply also freed the next write, which must leave before this work and not after it.
+        tokio::task::yield_now().await;
         let mut records = Vec::with_capacity(nights.len());
         for (nights, known) in by_room().zip(&known) {
             let parents = known.as_ref().unwrap_or_else(|| &read[nights[0].0.id()]).as_deref();
