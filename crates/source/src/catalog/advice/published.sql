@@ -5,7 +5,8 @@ with recursive above as (
     union all
     select inhparent from above join pg_inherits on inhrelid = above.oid
     join pg_class parent on parent.oid = inhparent and parent.relkind = 'p'),
-parts as (select * from pg_class where oid = any($2::bigint[]::oid[]))
+-- With the array hidden from the planner, Postgres keeps one plan. Planning takes longer than running.
+parts as (select * from pg_class where oid = any((select $2::bigint[])::oid[]))
 select jsonb_build_object(
     'has_row_security', exists (select from parts where oid = $1::bigint::oid and relrowsecurity),
     'publication_comment', (select obj_description(oid, 'pg_publication') from pg_publication where pubname = $3),
