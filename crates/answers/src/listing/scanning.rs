@@ -5,6 +5,7 @@ use engine::{BLOCK_HOTELS_MAX, Block, Floor, HotelSet, PlanFilter, StayRange};
 use super::{Candidate, Lister, Scanned};
 use crate::{Refusal, memory::Part};
 
+/// None for a hotel that can take no stay.
 type Floors = [Option<Floor>; BLOCK_HOTELS_MAX];
 
 impl Lister<'_, '_, '_> {
@@ -12,7 +13,8 @@ impl Lister<'_, '_, '_> {
         &mut self,
         other_plans: &[PlanFilter],
     ) -> Result<(Vec<Candidate>, Vec<Scanned>), Refusal> {
-        let (filter, range) = (self.listing.filter, StayRange::of(self.stays.all));
+        let filter = self.listing.filter;
+        let range = (self.stays.all.len() != 1).then(|| StayRange::of(self.stays.all));
         let mut candidates =
             Vec::with_capacity(self.parts.iter().map(|part| part.hotels.len()).sum());
         let mut scanned = Vec::with_capacity(self.parts.len());
@@ -22,7 +24,10 @@ impl Lister<'_, '_, '_> {
             let equipped = filter.with_amenities(block.features(), scored);
             let wanted = starred & equipped;
             let weighed = if self.listing.facets.is_some() { starred | equipped } else { wanted };
-            let floors = self.floors(block, weighed, &range).await?;
+            let floors = match &range {
+                Some(range) => self.floors_of_range(block, weighed, range).await?,
+                None => self.floors_of_stay(block, weighed).await?,
+            };
             let mut available = HotelSet::NONE;
             for (hotel, floor) in weighed.iter().filter_map(|hotel| Some((hotel, floors[hotel]?))) {
                 available |= HotelSet::of(hotel);
@@ -35,20 +40,21 @@ impl Lister<'_, '_, '_> {
         Ok((candidates, scanned))
     }
 
-    /// None for a hotel that can take no stay.
-    async fn floors(
+    async fn floors_of_stay(&mut self, block: &Block, hotels: HotelSet) -> Result<Floors, Refusal> {
+        let mut floors = [None; BLOCK_HOTELS_MAX];
+        self.pricer.set_stay(self.stays.all[0]);
+        self.pricer.scan(block, hotels, |hotel, floor| floors[hotel] = Some(floor));
+        self.pace.spend(self.pricer.take_effort()).await?;
+        Ok(floors)
+    }
+
+    async fn floors_of_range(
         &mut self,
         block: &Block,
         hotels: HotelSet,
         range: &StayRange,
     ) -> Result<Floors, Refusal> {
         let mut floors = [None; BLOCK_HOTELS_MAX];
-        if let [stay] = self.stays.all {
-            self.pricer.set_stay(*stay);
-            self.pricer.scan(block, hotels, |hotel, floor| floors[hotel] = Some(floor));
-            self.pace.spend(self.pricer.take_effort()).await?;
-            return Ok(floors);
-        }
         // One stay shows that a hotel is available, so most hotels are scanned for few.
         let possible = self.pricer.with_plans(block, hotels, &self.listing.filter.plans);
         let mut left = possible;
@@ -62,7 +68,7 @@ impl Lister<'_, '_, '_> {
         }
         let available = possible - left;
         let nightly = self.pricer.nightly_floors(block, available, range);
-        let nights = if let [length] = range.lengths[..] { length as f64 } else { 1.0 };
+        let nights = self.stays.nights_compared() as f64;
         for hotel in available.iter() {
             floors[hotel] = match nightly[hotel] {
                 Some(floor) => Some(Floor { amount: floor.amount * nights, ..floor }),

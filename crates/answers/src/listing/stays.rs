@@ -50,6 +50,11 @@ impl<'a> Stays<'a> {
         if self.is_per_night { stay.length() } else { 1 }
     }
 
+    /// How many nights' price a hotel is ranked by.
+    pub fn nights_compared(&self) -> usize {
+        self.all.first().map_or(1, |stay| stay.length() / self.divisor(*stay))
+    }
+
     /// Prices the stays from the lowest floor up, for as long as they could still win.
     pub fn cheapest(
         &self,
