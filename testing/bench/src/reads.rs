@@ -19,7 +19,7 @@ const BACKENDS: &str = "select array_agg(pid) from pg_stat_activity
     where datname = current_database() and application_name = 'lastroom'";
 const ANSWERS_COMPARED: usize = 200;
 
-pub async fn measure(pipeline: &Pipeline) -> Result<Vec<Figure>> {
+pub async fn measure(pipeline: &mut Pipeline) -> Result<Vec<Figure>> {
     let client = Client::builder().no_proxy().build()?;
     let ports = [pipeline.api_port, pipeline.hotels_api_port];
     // The reference fills its pool while it is alone, which tells its backends from the others'.
@@ -29,7 +29,10 @@ pub async fn measure(pipeline: &Pipeline) -> Result<Vec<Figure>> {
     let mut of_reference: Vec<u32> = serde_json::from_value(pipeline.select(BACKENDS).await?)?;
     of_reference.push(reference.process.id());
     let speed = pipeline.start("speed,batch").await?;
+    // A reconciler would load the reference. Without one, persuasions that await its checks would pause.
+    pipeline.set("reconciler.claims_per_second", 0);
     let api = pipeline.start("api").await?;
+    pipeline.environment.pop();
     // Until then, the status may be that which the instance before has left.
     pipeline.await_watermark().await?;
     pipeline.await_cause("healthy").await?;
@@ -109,11 +112,6 @@ async fn per_cpu_second(
 fn timeless(answer: &str) -> Result<Vec<Value>> {
     let answer: Value = serde_json::from_str(answer)?;
     let mut hotels = answer["hotels"].as_array().cloned().unwrap_or_else(|| vec![answer]);
-    for hotel in &mut hotels {
-        hotel["as_of"] = Value::Null;
-        // They pause whenever their checks fall behind, and no role checks them here.
-        let rooms = hotel["rooms"].as_array_mut().into_iter().flatten();
-        rooms.for_each(|room| room["persuasion"] = Value::Null);
-    }
+    hotels.iter_mut().for_each(|hotel| hotel["as_of"] = Value::Null);
     Ok(hotels)
 }
