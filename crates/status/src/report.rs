@@ -135,10 +135,12 @@ fn state(hop: Hop, facts: &Facts, watermark_age: Option<Duration>) -> Option<Str
             None => "no slot".into(),
         },
         Hop::Debezium => format!("last heartbeat {:.1} s ago", age(postgres?.heartbeat_at?)?),
-        Hop::Kafka => format!("{} records waiting", facts.kafka.clone().ok()??.iter().sum::<i64>()),
+        Hop::Kafka => {
+            format!("records waiting: {}", facts.kafka.clone().ok()??.iter().sum::<i64>())
+        }
         Hop::Speed => format!("applied to {:.1} s ago", watermark_age?.as_secs_f64()),
-        Hop::Redis => redis.and(postgres).map(|p| format!("{} incidents open", p.open.len()))?,
-        Hop::Batch => format!("{} runs under way", postgres?.unfinished.len()),
+        Hop::Redis => redis.and(postgres).map(|p| format!("open incidents: {}", p.open.len()))?,
+        Hop::Batch => format!("runs under way: {}", postgres?.unfinished.len()),
         Hop::Reconciler => {
             let round = postgres?.round.as_ref()?;
             format!("{:.1}% wrong, {:.0} s ago", round.ratio? * 100.0, age(round.at)?)
